@@ -1,0 +1,1 @@
+//! Picks an LLM's next token.
