@@ -1,0 +1,73 @@
+//! The compiler calls. `docs/ptx.md` explains each flag.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use crate::tools;
+use crate::workspace::{self, cargo, run};
+
+/// What a PTX file is compiled from.
+pub enum Source {
+    /// A `no_std` package of the workspace.
+    Rust(&'static str),
+}
+
+impl Source {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Rust(name) => name,
+        }
+    }
+
+    pub fn compile(&self) -> Result<String> {
+        match self {
+            Self::Rust(package) => rustc(package),
+        }
+        .with_context(|| format!("compiling {} to PTX", self.name()))
+    }
+}
+
+const RUSTFLAGS: &[&str] = &[
+    "-Ctarget-cpu=sm_75",
+    "-Ctarget-feature=+ptx70",
+    "-Zunstable-options",
+    "-Cpanic=immediate-abort",
+    // This pass copies barriers and shuffles into divergent branches (rust-lang/rust#137086).
+    "-Zmir-enable-passes=-JumpThreading",
+];
+
+/// Spelt out in full, so that tuning the host's release profile cannot change the PTX.
+const PROFILE: &[&str] = &[
+    "inherits='release'",
+    "opt-level=3",
+    // Together these two make the one assembly file complete, so that no linker is needed.
+    "lto='fat'",
+    "codegen-units=1",
+    "debug=false",
+    "debug-assertions=false",
+    "overflow-checks=false",
+    "incremental=false",
+];
+
+/// The one place that knows how Rust becomes PTX.
+fn rustc(package: &str) -> Result<String> {
+    let target_dir = workspace::scratch("ptx")?;
+    let output = target_dir.join(format!("{package}.s"));
+    let mut cargo = cargo();
+    cargo
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", tools::rust_source()?)
+        // This form outranks RUSTFLAGS and the user's Cargo configuration.
+        .env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.join("\x1f"))
+        .args(["rustc", "--quiet", "--lib", "--package", package])
+        .args(["--no-default-features", "--crate-type", "staticlib"])
+        .args(["--target", "nvptx64-nvidia-cuda", "-Zbuild-std=core"])
+        .args(["--profile", "ptx", "--target-dir"])
+        .arg(&target_dir);
+    for setting in PROFILE {
+        cargo.args(["--config", &format!("profile.ptx.{setting}")]);
+    }
+    run(cargo.args(["--", &format!("--emit=asm={}", output.display())]))?;
+    fs::read_to_string(&output).with_context(|| format!("reading {}", output.display()))
+}
