@@ -1,0 +1,41 @@
+//! Why a command stopped, and the exit status that says so.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+/// The reason that a command did not succeed.
+#[derive(Debug)]
+pub enum Failure {
+    /// The flags or parameters are wrong.
+    Usage(anyhow::Error),
+    /// A file, a row, a model or the device is at fault.
+    Input(anyhow::Error),
+    /// Whoever read our output has gone, as `head` does.
+    ClosedPipe,
+}
+
+impl Failure {
+    /// A mistake in the flags or parameters.
+    pub fn usage(message: impl Display) -> Self {
+        Self::Usage(anyhow::anyhow!("{message}"))
+    }
+
+    /// Prints the cause and returns the exit status.
+    pub fn report(self) -> ExitCode {
+        let (error, status) = match self {
+            Self::Input(error) => (error, 1),
+            Self::Usage(error) => (error, 2),
+            Self::ClosedPipe => return ExitCode::SUCCESS,
+        };
+        // Unlike `eprintln!`, this does not panic when standard error is closed too.
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        ExitCode::from(status)
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Input(error)
+    }
+}

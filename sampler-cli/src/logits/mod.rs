@@ -1,0 +1,213 @@
+//! Reads logits in the forms that users save them. A file's content decides its format, not its name.
+
+mod json;
+mod npy;
+mod safetensors;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use half::{bf16, f16};
+
+use self::source::Source;
+use crate::failure::Failure;
+use crate::json_text;
+
+const MAX_VOCAB: usize = 1 << 22;
+
+/// The tensor or key that is read when a file has several and `--tensor` names none.
+const DEFAULT_TENSOR: &str = "logits";
+
+/// The arguments that name a file of logits and rows in it.
+#[derive(Debug, clap::Args)]
+pub struct LogitsArgs {
+    /// Logits as .npy, safetensors or JSON, of shape [V], [B, V] or [B, T, V]; `-` is standard input
+    pub file: PathBuf,
+    /// Use only this row, counting from 0
+    #[arg(long, value_name = "N")]
+    row: Option<usize>,
+    /// Of shape [B, T, V], keep only the last position of each sequence
+    #[arg(long)]
+    last_position: bool,
+    /// The tensor of a safetensors file, or the key of a JSON object
+    #[arg(long, value_name = "NAME")]
+    tensor: Option<String>,
+}
+
+impl LogitsArgs {
+    /// Reads the file, and returns it with the rows that were asked for.
+    pub fn read(&self) -> Result<(Logits, Range<usize>), Failure> {
+        let (source, name) = match self.file.to_str() {
+            Some("-") => (Source::stdin(), "standard input".to_owned()),
+            _ => (Source::file(&self.file), self.file.display().to_string()),
+        };
+        let mut logits = source
+            .and_then(|source| Logits::read(source, self.tensor.as_deref()))
+            .with_context(|| format!("cannot read {name}"))?;
+        if self.last_position {
+            logits = logits.last_positions();
+        }
+        let count = logits.shape.rows();
+        match self.row {
+            None => Ok((logits, 0..count)),
+            Some(row) if row < count => Ok((logits, row..row + 1)),
+            Some(row) => Err(Failure::usage(format!(
+                "--row {row} is out of range: {name} has rows 0 to {}",
+                count - 1
+            ))),
+        }
+    }
+}
+
+/// Rows of logits, in the element type that they were saved in (`f64` is narrowed to `f32`).
+#[derive(Debug, PartialEq)]
+pub struct Logits {
+    values: Values,
+    shape: Shape,
+}
+
+/// One row of a [`Logits`].
+#[derive(Clone, Copy, Debug)]
+pub enum Row<'a> {
+    F32(&'a [f32]),
+    F16(&'a [f16]),
+    Bf16(&'a [bf16]),
+}
+
+impl Logits {
+    /// The number of logits in a row.
+    pub fn vocab(&self) -> usize {
+        self.shape.vocab
+    }
+
+    /// The row at `index`. In a file of shape `[B, T, V]`, position `t` of sequence `b` is row `b * T + t`.
+    pub fn row(&self, index: usize) -> Row<'_> {
+        let range = index * self.vocab()..(index + 1) * self.vocab();
+        match &self.values {
+            Values::F32(values) => Row::F32(&values[range]),
+            Values::F16(values) => Row::F16(&values[range]),
+            Values::Bf16(values) => Row::Bf16(&values[range]),
+        }
+    }
+
+    fn read(source: Source, tensor: Option<&str>) -> Result<Self> {
+        match source.head() {
+            [] => bail!("it is empty"),
+            head if head.starts_with(npy::MAGIC) => {
+                ensure!(
+                    tensor.is_none(),
+                    "a .npy file has no named tensors: drop --tensor"
+                );
+                npy::read(source)
+            }
+            // The header's length, which is far below 2^32, and the start of its JSON.
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::read(source, tensor),
+            head if json_text::could_begin(head) => json::read(source, tensor),
+            head => bail!("{}", unreadable_kind(head)),
+        }
+    }
+
+    fn last_positions(self) -> Self {
+        let Shape {
+            positions, vocab, ..
+        } = self.shape;
+        let shape = Shape {
+            positions: 1,
+            ..self.shape
+        };
+        self.rearranged(shape, |sequence, _, id| {
+            ((sequence + 1) * positions - 1) * vocab + id
+        })
+    }
+
+    /// Logits of `shape`, each taken from the index that `origin(sequence, position, id)` gives.
+    fn rearranged(self, shape: Shape, origin: impl Fn(usize, usize, usize) -> usize) -> Self {
+        let origin = &origin;
+        let indices = (0..shape.rows()).flat_map(|row| {
+            (0..shape.vocab).map(move |id| origin(row / shape.positions, row % shape.positions, id))
+        });
+        let values = match self.values {
+            Values::F32(values) => Values::F32(indices.map(|i| values[i]).collect()),
+            Values::F16(values) => Values::F16(indices.map(|i| values[i]).collect()),
+            Values::Bf16(values) => Values::Bf16(indices.map(|i| values[i]).collect()),
+        };
+        Self { values, shape }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Values {
+    F32(Vec<f32>),
+    F16(Vec<f16>),
+    Bf16(Vec<bf16>),
+}
+
+/// A shape that logits can have: no dimension is 0, and their product fits a `usize`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Shape {
+    sequences: usize,
+    positions: usize,
+    vocab: usize,
+}
+
+impl Shape {
+    fn new(dims: &[usize]) -> Result<Self> {
+        let (sequences, positions, vocab) = match *dims {
+            [vocab] => (1, 1, vocab),
+            [sequences, vocab] => (sequences, 1, vocab),
+            [sequences, positions, vocab] => (sequences, positions, vocab),
+            _ => bail!("its shape is {dims:?}, but logits are [V], [B, V] or [B, T, V]"),
+        };
+        ensure!(
+            !dims.contains(&0),
+            "its shape is {dims:?}, so it holds no logits"
+        );
+        ensure!(
+            vocab <= MAX_VOCAB,
+            "its rows have {vocab} logits, and the largest vocabulary is {MAX_VOCAB}"
+        );
+        ensure!(
+            dims.iter()
+                .try_fold(1_usize, |len, &dim| len.checked_mul(dim))
+                .is_some(),
+            "its header claims the shape {dims:?}, which is more than any file holds"
+        );
+        Ok(Self {
+            sequences,
+            positions,
+            vocab,
+        })
+    }
+
+    fn rows(self) -> usize {
+        self.sequences * self.positions
+    }
+
+    fn len(self) -> usize {
+        self.rows() * self.vocab
+    }
+}
+
+/// Says what a file that we do not read seems to be, and what to do about it.
+fn unreadable_kind(head: &[u8]) -> &'static str {
+    match head {
+        [0x80, 2..=5, ..] => {
+            "it is a Python pickle, which can run code when loaded; \
+             save the logits with numpy.save or safetensors"
+        }
+        [b'P', b'K', 3, 4, ..] => {
+            "it is a zip archive, as torch.save (a pickle) and numpy.savez write; \
+             save the logits with numpy.save or safetensors"
+        }
+        [0x1F, 0x8B, ..] => "it is compressed with gzip; pipe it in: zcat FILE | sampler sample -",
+        _ if head.starts_with(b"version https://git-lfs") => {
+            "it is a Git LFS pointer; fetch the file itself with `git lfs pull`"
+        }
+        _ if npy::MAGIC.starts_with(head) => "it is truncated within the .npy signature",
+        _ => "it is not a .npy file, a safetensors file or a JSON array",
+    }
+}
