@@ -4,6 +4,8 @@
 mod failure;
 mod json_text;
 mod logits;
+#[cfg(feature = "model")]
+mod model;
 mod output;
 
 fn main() {}
