@@ -1,0 +1,29 @@
+//! The largest requests that this crate accepts. Past a limit, a request is refused before any
+//! work is done on it.
+
+/// The most sequences in one request: `n`, `best_of` and any beam width.
+pub const MAX_BEST_OF: usize = 512;
+
+/// The most entries in `beam_width_array`.
+pub const MAX_BEAM_WIDTH_STEPS: usize = 1024;
+
+/// The most strings in `stop`, and in `bad`.
+pub const MAX_STRINGS: usize = 1024;
+
+/// The longest string in `stop` or `bad`, in bytes.
+pub const MAX_STRING_BYTES: usize = 4096;
+
+/// The longest grammar, regular expression or JSON schema, in bytes.
+pub const MAX_GRAMMAR_BYTES: usize = 1 << 20;
+
+/// The deepest nesting of groups in GBNF, and of objects and arrays in a JSON schema.
+pub const MAX_GRAMMAR_NESTING: usize = 100;
+
+/// The largest bound in a GBNF repetition such as `{1,20}`.
+pub const MAX_GRAMMAR_REPEATS: u32 = 100_000;
+
+/// The largest value of each field of a `lookahead_config`.
+pub const MAX_LOOKAHEAD: usize = 32;
+
+/// The most tokens that a draft model proposes for one call of the target.
+pub const MAX_DRAFT_TOKENS: usize = 32;

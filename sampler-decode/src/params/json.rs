@@ -1,0 +1,186 @@
+//! Reads parameters from JSON, naming the field in every refusal.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use super::{GenerationParams, GuidedDecoding, LookaheadConfig};
+use crate::{Error, Result};
+
+/// The longest excerpt of the user's input that a message repeats, in characters.
+const EXCERPT: usize = 120;
+
+impl GenerationParams {
+    /// Reads and checks a JSON object of parameters. A `null` leaves its field at the default.
+    ///
+    /// ```
+    /// use sampler_decode::GenerationParams;
+    ///
+    /// let params = GenerationParams::from_json(r#"{"stop": "END", "seed": null}"#)?;
+    /// assert_eq!(params.stop, ["END"]);
+    ///
+    /// let error = GenerationParams::from_json(r#"{"temprature": 1}"#).unwrap_err();
+    /// assert_eq!(error.to_string(), "`temprature` is not a parameter; the nearest is `temperature`");
+    /// # Ok::<(), sampler_decode::Error>(())
+    /// ```
+    pub fn from_json(json: &str) -> Result<Self> {
+        let value = serde_json::from_str(json.trim_start_matches('\u{feff}'));
+        Self::from_value(value.map_err(|error| Error::Json(error.to_string()))?)
+    }
+
+    /// Like [`from_json`](Self::from_json), for JSON that is already parsed.
+    pub fn from_value(value: Value) -> Result<Self> {
+        let Value::Object(mut fields) = value else {
+            return Err(Error::Json(format!("found {}", excerpt(&value))));
+        };
+        // TensorRT-LLM writes "no end token" as this id.
+        if fields.get("end_id").is_some_and(|id| *id == -1) {
+            fields.insert("end_id".into(), Value::Null);
+            fields.insert("ignore_eos".into(), true.into());
+        }
+        let mut params = Self::default();
+        for (name, value) in fields {
+            params.set_from_json(&name, value)?;
+        }
+        params.check()?;
+        Ok(params)
+    }
+}
+
+impl<'de> Deserialize<'de> for GenerationParams {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_value(Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
+pub(super) fn read<T: FromJson>(field: &mut T, name: &str, value: Value) -> Result<()> {
+    if !value.is_null() {
+        *field = T::from_json(name, value)?;
+    }
+    Ok(())
+}
+
+pub(super) fn unknown_field(parent: &str, name: &str, known: &[&str]) -> Error {
+    let name = excerpt(&name);
+    let lowercase = name.to_lowercase();
+    let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&lowercase, other);
+    let nearest = known
+        .iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .unwrap_or(&"");
+    Error::param(
+        format!("{parent}{}", name.escape_debug()),
+        format_args!("is not a parameter; the nearest is `{nearest}`"),
+    )
+}
+
+fn excerpt(text: &impl ToString) -> String {
+    let mut text = text.to_string();
+    if let Some((cut, _)) = text.char_indices().nth(EXCERPT) {
+        text.replace_range(cut.., "...");
+    }
+    text
+}
+
+/// The type of a parameter.
+pub(super) trait FromJson: Sized {
+    fn from_json(name: &str, value: Value) -> Result<Self>;
+}
+
+fn expect<T: DeserializeOwned>(name: &str, value: &Value, expected: &str) -> Result<T> {
+    T::deserialize(value).map_err(|_| {
+        let problem = format_args!("must be {expected}, not {}", excerpt(value));
+        Error::param(name, problem)
+    })
+}
+
+macro_rules! through_serde {
+    ($($type:ty => $expected:expr,)*) => {$(
+        impl FromJson for $type {
+            fn from_json(name: &str, value: Value) -> Result<Self> {
+                expect(name, &value, $expected)
+            }
+        }
+    )*};
+}
+
+through_serde! {
+    bool => "true or false",
+    f32 => "a number",
+    u32 => "a whole number from 0 to 2^32 - 1",
+    u64 => "a whole number from 0 to 2^64 - 1",
+    usize => "a whole number, 0 or more",
+    String => "a string",
+    Vec<f32> => "a list of numbers",
+    Vec<u32> => "a list of token ids",
+    Vec<usize> => "a list of whole numbers",
+    Vec<Vec<u32>> => "a list of lists of token ids",
+    Map<String, Value> => "an object",
+}
+
+impl<T: FromJson> FromJson for Option<T> {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        T::from_json(name, value).map(Some)
+    }
+}
+
+impl FromJson for Vec<String> {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        match value {
+            Value::String(only) => Ok(vec![only]),
+            list => expect(name, &list, "a string or a list of strings"),
+        }
+    }
+}
+
+impl FromJson for LookaheadConfig {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        const KEYS: [&str; 3] = [
+            "max_window_size",
+            "max_ngram_size",
+            "max_verification_set_size",
+        ];
+        let mut config = Self::default();
+        for (key, value) in Map::from_json(name, value)? {
+            let size = match KEYS.iter().position(|known| *known == key) {
+                Some(0) => &mut config.max_window_size,
+                Some(1) => &mut config.max_ngram_size,
+                Some(_) => &mut config.max_verification_set_size,
+                None => return Err(unknown_field("lookahead_config.", &key, &KEYS)),
+            };
+            read(size, &format!("{name}.{key}"), value)?;
+        }
+        Ok(config)
+    }
+}
+
+impl FromJson for GuidedDecoding {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        const KEYS: [&str; 4] = ["json", "json_object", "regex", "grammar"];
+        let mut given = Vec::new();
+        for (key, value) in Map::from_json(name, value)? {
+            let name = &format!("{name}.{key}");
+            given.extend(match (key.as_str(), value) {
+                // Dumps of TensorRT-LLM's class list its unset fields too.
+                (key, Value::Null) if KEYS.contains(&key) || key == "structural_tag" => None,
+                ("json", Value::String(text)) => {
+                    let schema = serde_json::from_str(&text);
+                    let schema = schema.map_err(|error| Error::Grammar(error.to_string()))?;
+                    Some(Self::Json(schema))
+                }
+                ("json", schema) => Some(Self::Json(schema)),
+                ("json_object", on) => bool::from_json(name, on)?.then_some(Self::JsonObject),
+                ("regex", regex) => Some(Self::Regex(String::from_json(name, regex)?)),
+                ("grammar", source) => Some(Self::Grammar(String::from_json(name, source)?)),
+                _ => return Err(unknown_field("guided_decoding.", &key, &KEYS)),
+            });
+        }
+        match <[Self; 1]>::try_from(given) {
+            Ok([only]) => Ok(only),
+            Err(_) => {
+                let problem = format_args!("needs exactly one of `{}`", KEYS.join("`, `"));
+                Err(Error::param(name, problem))
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A vocabulary as a table of bytes, with a way to encode text.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use crate::{Error, Result};
+
+/// What one token stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Piece {
+    /// Bytes of text, which need not be whole UTF-8.
+    Bytes(Vec<u8>),
+    /// A control token such as `<|im_end|>`, which `skip_special_tokens` hides.
+    Special(String),
+}
+
+impl Piece {
+    /// A piece of ordinary text.
+    pub fn text(text: &str) -> Self {
+        Self::Bytes(text.into())
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Special(name) => name.as_bytes(),
+        }
+    }
+}
+
+/// Encodes a text, with or without the tokens that mark a prompt's start and end.
+type Encode = dyn Fn(&str, bool) -> Result<Vec<u32>> + Send + Sync;
+
+/// The bytes of every token, and an encoder. Clones share both.
+///
+/// Decoding goes through the table alone, a token at a time, so stop strings and grammars see
+/// exactly the bytes that end up in the text.
+#[derive(Clone)]
+pub struct Tokenizer {
+    table: Arc<Table>,
+    encode: Option<Arc<Encode>>,
+}
+
+struct Table {
+    pieces: Vec<Piece>,
+    longest: usize,
+    ids: OnceLock<HashMap<Vec<u8>, u32>>,
+}
+
+impl Tokenizer {
+    /// A tokenizer whose token `i` is `pieces[i]`. It encodes by taking the longest piece at each
+    /// point, until [`with_encoder`](Self::with_encoder) says otherwise.
+    ///
+    /// ```
+    /// use sampler_decode::{Piece, Tokenizer};
+    ///
+    /// let tokenizer = Tokenizer::from_pieces(["a", "b", "ab"].map(Piece::text));
+    /// assert_eq!(tokenizer.encode("abb", false)?, [2, 1]);
+    /// # Ok::<(), sampler_decode::Error>(())
+    /// ```
+    pub fn from_pieces(pieces: impl IntoIterator<Item = Piece>) -> Self {
+        let pieces: Vec<Piece> = pieces.into_iter().collect();
+        let longest = pieces.iter().map(|piece| piece.as_bytes().len()).max();
+        let table = Table {
+            longest: longest.unwrap_or(0),
+            pieces,
+            ids: OnceLock::new(),
+        };
+        Self {
+            table: Arc::new(table),
+            encode: None,
+        }
+    }
+
+    /// Encodes with an engine's own function, which takes the arguments of [`Self::encode`].
+    #[must_use]
+    pub fn with_encoder(
+        mut self,
+        encode: impl Fn(&str, bool) -> Result<Vec<u32>> + Send + Sync + 'static,
+    ) -> Self {
+        self.encode = Some(Arc::new(encode));
+        self
+    }
+
+    /// Turns text into ids. `add_special_tokens` adds those that the model expects around a prompt.
+    pub fn encode(&self, text: &str, add_special_tokens: bool) -> Result<Vec<u32>> {
+        match &self.encode {
+            Some(encode) => encode(text, add_special_tokens),
+            None => self
+                .longest_match(text)
+                .map_err(|at| Error::Tokenizer(format!("no token matches the text at byte {at}"))),
+        }
+    }
+
+    /// What a token stands for. Models often have spare ids past the table, which have no text.
+    pub fn piece(&self, id: u32) -> Option<&Piece> {
+        self.table.pieces.get(id as usize)
+    }
+
+    /// The likely ways for a model to write `word`, with and without a space before it.
+    ///
+    /// Longest matches join the encoder's answers because SentencePiece encoders always prepend a
+    /// space, and would never show how the word is spelt after a quote or a newline.
+    pub(crate) fn spellings(&self, word: &str) -> Vec<Vec<u32>> {
+        let mut spellings = Vec::new();
+        for text in [word, &format!(" {word}")] {
+            spellings.extend(self.encode(text, false).ok());
+            spellings.extend(self.longest_match(text).ok());
+        }
+        spellings.retain(|ids| !ids.is_empty());
+        spellings.sort_unstable();
+        spellings.dedup();
+        spellings
+    }
+
+    /// Fails with the offset of the first byte that starts no token.
+    fn longest_match(&self, text: &str) -> Result<Vec<u32>, usize> {
+        let ids = self.table.ids.get_or_init(|| {
+            // Of equal pieces the last wins, as byte-fallback tokens come first in a vocabulary.
+            let bytes = self.table.pieces.iter().map(|p| p.as_bytes().to_vec());
+            bytes.zip(0..).collect()
+        });
+        let mut tokens = Vec::new();
+        let mut rest = text.as_bytes();
+        while !rest.is_empty() {
+            let (len, &id) = (1..=rest.len().min(self.table.longest))
+                .rev()
+                .find_map(|len| Some((len, ids.get(&rest[..len])?)))
+                .ok_or(text.len() - rest.len())?;
+            tokens.push(id);
+            rest = &rest[len..];
+        }
+        Ok(tokens)
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tokenizer({} pieces)", self.table.pieces.len())
+    }
+}

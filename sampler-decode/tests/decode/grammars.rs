@@ -1,0 +1,338 @@
+//! The grammar mask, alone, and the translation of GBNF.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use sampler_decode::limits::{MAX_GRAMMAR_BYTES, MAX_GRAMMAR_NESTING, MAX_GRAMMAR_REPEATS};
+use sampler_decode::{Grammar, GrammarCompiler, GuidedDecoding, Piece, Result, Tokenizer};
+use serde_json::json;
+
+use crate::{assert_refused, seeded};
+
+/// Every byte is the token of that number. Then come the end, another special token and `ab`.
+const END: u32 = 256;
+const AB: u32 = 258;
+
+static COMPILER: LazyLock<GrammarCompiler> = LazyLock::new(|| {
+    let bytes = (0..=u8::MAX).map(|byte| Piece::Bytes(vec![byte]));
+    let special = ["<end>", "<tool>"].map(|name| Piece::Special(name.into()));
+    let tokenizer = Tokenizer::from_pieces(bytes.chain(special).chain([Piece::text("ab")]));
+    GrammarCompiler::new(&tokenizer, 288).unwrap()
+});
+
+fn compile(source: &str) -> Result<Grammar> {
+    COMPILER.compile(&GuidedDecoding::Grammar(source.into()), &[END])
+}
+
+fn allows(grammar: &mut Grammar, token: u32) -> bool {
+    let mask = grammar.mask();
+    mask.is_ok_and(|mask| mask[token as usize / 32] >> (token % 32) & 1 == 1)
+}
+
+fn matches(grammar: &Grammar, text: &str) -> bool {
+    let mut grammar = grammar.clone();
+    let mut tokens = text.bytes().map(u32::from).chain([END]);
+    tokens.all(|token| allows(&mut grammar, token) && grammar.accept(token).is_ok())
+}
+
+#[track_caller]
+fn assert_language(grammar: Result<Grammar>, inside: &[&str], outside: &[&str]) {
+    let grammar = grammar.unwrap();
+    for text in inside {
+        assert!(matches(&grammar, text), "{text:?} was refused");
+    }
+    for text in outside {
+        assert!(!matches(&grammar, text), "{text:?} was accepted");
+    }
+}
+
+#[test]
+fn each_kind_of_guide_restricts_the_text() {
+    let guided = |guide| COMPILER.compile(&guide, &[END]);
+    let schema =
+        json!({"properties": {"n": {"type": "integer"}}, "required": ["n"], "type": "object"});
+    assert_language(
+        guided(GuidedDecoding::Json(schema)),
+        &[r#"{"n": 12}"#],
+        &["{}", r#"{"n": 1.5}"#],
+    );
+    assert_language(
+        guided(GuidedDecoding::JsonObject),
+        &["{}", r#"{"a":[1]}"#],
+        &["[]", "{"],
+    );
+    assert_language(
+        guided(GuidedDecoding::Regex(r"\d{2}/\d+".into())),
+        &["12/3"],
+        &["12/", "1/3", "12/3 "],
+    );
+    assert_language(
+        compile("start: \"a\" start? \"b\""),
+        &["ab", "aabb"],
+        &["aab", ""],
+    );
+}
+
+#[test]
+fn gbnf_covers_its_whole_syntax() {
+    let source = "\u{feff}# a comment\r\nroot ::= Item-1 (\r\n  \",\" Item-1 # another\r\n){0,2}\r\n\
+        Item-1 ::= [a-c\\]-] | [^\\x00-\\u00ff] |\r\n \"\\\"/\\n\\U0001F600\"\r\n | \"<\" . \"\" \"x\"{0} \"é\"{2,}";
+    let inside = ["a", "],-,c", "€", "\"/\n😀", "<\nééé"];
+    assert_language(
+        compile(source),
+        &inside,
+        &["", "d", "é", "a,a,a,a", "<aé", "<axéé"],
+    );
+}
+
+#[test]
+fn gbnf_is_not_read_by_a_greedy_lexer() {
+    let flat = r#"root ::= ("a" | "ab") "bc" [0-9]+ "0""#;
+    for source in [flat, &format!(r#"{flat} | "(" root ")""#)] {
+        assert_language(compile(source), &["abc10", "abbc000"], &["abc0", "ac10"]);
+    }
+}
+
+#[test]
+fn a_mask_fits_the_model_and_keeps_special_tokens_out() {
+    let mut grammar = compile("root ::= .*").unwrap();
+    let mask = grammar.mask().unwrap();
+    assert_eq!((mask.len(), mask[8]), (9, 0b101));
+    assert_refused(grammar.accept(END + 1), "not allowed");
+    assert_refused(grammar.accept(u32::MAX), "not allowed");
+    grammar.accept(AB).unwrap();
+}
+
+#[test]
+fn an_end_id_with_text_is_allowed_only_at_the_end() {
+    let guide = GuidedDecoding::Regex("abab".into());
+    let mut grammar = COMPILER.compile(&guide, &[AB]).unwrap();
+    for byte in *b"abab" {
+        assert!(!allows(&mut grammar, AB));
+        grammar.accept(byte.into()).unwrap();
+    }
+    assert!(allows(&mut grammar, AB));
+}
+
+#[test]
+fn a_bad_grammar_says_where() {
+    for (source, words) in [
+        (
+            "root ::= a\na ::= \"x\" b",
+            "line 2, column 11: the rule `b` is not",
+        ),
+        ("a ::= \"x\"", "the rule `root` is not defined"),
+        (
+            "root ::= \"é\" \"x",
+            "line 1, column 14: this `\"` is never closed",
+        ),
+        (
+            "root ::= (\"x\"\na ::= \"y\"",
+            "line 1, column 10: this `(` is never",
+        ),
+        ("root ::= \"x\")", "column 13: expected a rule"),
+        ("root ::= [z-a]", "column 11: this range runs backwards"),
+        ("root ::= []", "column 10: this character class is empty"),
+        ("root ::= \"\\ud800\"", "column 11: this escape"),
+        ("root ::= \"x\"{3,2}", "column 13: this repetition"),
+        ("root ::= * \"x\"", "column 10: expected a string"),
+        (
+            "root ::= \"x\"\nroot ::= \"y\"",
+            "line 2, column 1: this rule is defined twice",
+        ),
+        ("start: a\na: \"x\" b", "at 2("),
+    ] {
+        assert_refused(compile(source), words);
+    }
+    let guided = |guide| COMPILER.compile(&guide, &[END]);
+    assert_refused(
+        guided(GuidedDecoding::Regex("a(b".into())),
+        "unclosed group",
+    );
+    assert_refused(
+        guided(GuidedDecoding::Json(json!({"type": "strng"}))),
+        "strng",
+    );
+}
+
+#[test]
+fn size_nesting_and_repeats_have_limits() {
+    let padded = |len: usize| format!("root ::= \"x\"{}", " ".repeat(len - 12));
+    assert_language(compile(&padded(MAX_GRAMMAR_BYTES)), &["x"], &[]);
+    assert_refused(compile(&padded(MAX_GRAMMAR_BYTES + 1)), "the limit is");
+
+    let nested = |depth| format!("root ::= {}\"x\"{}", "(".repeat(depth), ")".repeat(depth));
+    assert_language(compile(&nested(MAX_GRAMMAR_NESTING)), &["x"], &[]);
+    assert_refused(compile(&nested(MAX_GRAMMAR_NESTING + 1)), "nesting");
+    assert_refused(
+        compile(&format!("root ::= \"x\"{}", "?".repeat(9999))),
+        "nesting",
+    );
+    assert_refused(compile(&format!("start: {}", "(".repeat(9999))), "nested");
+
+    let schema = |depth| {
+        let items = (1..depth).fold(json!({}), |inner, _| json!({"items": inner}));
+        COMPILER.compile(&GuidedDecoding::Json(items), &[END])
+    };
+    assert_language(schema(MAX_GRAMMAR_NESTING), &["[[1]]"], &[]);
+    assert_refused(schema(MAX_GRAMMAR_NESTING + 1), "nesting");
+
+    let repeated = |count| format!("root ::= \"x\"{{1,{count}}} | \"(\" root \")\"");
+    assert_language(compile(&repeated(MAX_GRAMMAR_REPEATS)), &["(xxx)"], &["()"]);
+    assert_refused(compile(&repeated(MAX_GRAMMAR_REPEATS + 1)), "limit");
+}
+
+#[test]
+fn a_long_chain_of_rules_does_not_overflow_the_stack() {
+    let chain: String = (0..5000)
+        .map(|i| format!("r{i} ::= r{}\n", i + 1))
+        .collect();
+    for last in ["\"y\"", "\"y\" | \"(\" root"] {
+        let source = format!("root ::= r0\n{chain}r5000 ::= {last}");
+        assert!(allows(&mut compile(&source).unwrap(), b'y'.into()));
+    }
+}
+
+/// A grammar of one rule, which may refer to itself.
+#[derive(Clone, Debug)]
+enum Expr {
+    Text(String),
+    Class(&'static str, &'static str),
+    /// `"a" root`: the letter keeps the naive matcher from recursing for ever.
+    Recurse,
+    Then(Box<Expr>, Box<Expr>),
+    Or(Box<Expr>, Box<Expr>),
+    Repeat(Box<Expr>, usize, Option<usize>),
+}
+
+impl Expr {
+    fn arbitrary() -> impl Strategy<Value = Self> {
+        let leaf = prop_oneof![
+            4 => "[abc]{0,3}".prop_map(Self::Text),
+            1 => Just(Self::Class("[a-b]", "ab")),
+            1 => Just(Self::Class("[^a]", "bc")),
+            1 => Just(Self::Recurse),
+        ];
+        leaf.prop_recursive(4, 12, 2, |inner| {
+            let inner = inner.prop_map(Box::new);
+            prop_oneof![
+                (inner.clone(), inner.clone()).prop_map(|(a, b)| Self::Then(a, b)),
+                (inner.clone(), inner.clone()).prop_map(|(a, b)| Self::Or(a, b)),
+                (inner, 0..3_usize, prop::option::of(0..3_usize))
+                    .prop_map(|(a, min, more)| Self::Repeat(a, min, more.map(|n| min + n))),
+            ]
+        })
+    }
+
+    fn gbnf(&self) -> String {
+        match self {
+            Self::Text(text) => format!("{text:?}"),
+            Self::Class(class, _) => (*class).into(),
+            Self::Recurse => r#"("a" root)"#.into(),
+            Self::Then(a, b) => format!("({} {})", a.gbnf(), b.gbnf()),
+            Self::Or(a, b) => format!("({} | {})", a.gbnf(), b.gbnf()),
+            Self::Repeat(a, min, None) => format!("{}{{{min},}}", a.gbnf()),
+            Self::Repeat(a, min, Some(max)) => format!("{}{{{min},{max}}}", a.gbnf()),
+        }
+    }
+
+    /// Every rest of `text` that a match at its start can leave.
+    fn rests<'a>(&self, root: &Self, text: &'a str) -> BTreeSet<&'a str> {
+        let after = |next: &Self, rests: BTreeSet<&'a str>| -> BTreeSet<&'a str> {
+            rests
+                .into_iter()
+                .flat_map(|rest| next.rests(root, rest))
+                .collect()
+        };
+        match self {
+            Self::Text(start) => text.strip_prefix(start).into_iter().collect(),
+            Self::Class(_, letters) => text
+                .strip_prefix(|c| letters.contains(c))
+                .into_iter()
+                .collect(),
+            Self::Recurse => after(root, text.strip_prefix('a').into_iter().collect()),
+            Self::Then(a, b) => after(b, a.rests(root, text)),
+            Self::Or(a, b) => &a.rests(root, text) | &b.rests(root, text),
+            Self::Repeat(a, min, max) => {
+                let rounds = std::iter::successors(Some(BTreeSet::from([text])), |rests| {
+                    Some(after(a, rests.clone()))
+                });
+                rounds
+                    .take(max.unwrap_or(min + text.len()) + 1)
+                    .skip(*min)
+                    .flatten()
+                    .collect()
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn gbnf_keeps_its_language(expr in Expr::arbitrary()) {
+        let root = Expr::Or(Box::new(expr), Box::new(Expr::Text("c".into())));
+        let source = format!("root ::= {}", root.gbnf());
+        // A walk over all texts of up to four letters, which drops the grammar where it refuses.
+        let mut texts = vec![(String::new(), Some(compile(&source).unwrap()))];
+        while let Some((text, mut grammar)) = texts.pop() {
+            let accepted = grammar.as_mut().is_some_and(|grammar| allows(grammar, END));
+            prop_assert_eq!(accepted, root.rests(&root, &text).contains(""), "{} on {:?}", source, text);
+            for letter in "abc".chars().filter(|_| text.len() < 4) {
+                let next = grammar.clone().and_then(|mut next| {
+                    let token = letter.into();
+                    allows(&mut next, token).then(|| next.accept(token).map(|()| next).unwrap())
+                });
+                texts.push((format!("{text}{letter}"), next));
+            }
+        }
+    }
+}
+
+const SCRAPS: &[&str] = &[
+    "root",
+    "a",
+    " ",
+    "\n",
+    "::=",
+    "\na ::= ",
+    "\"",
+    "\"x\"",
+    "[",
+    "]",
+    "^",
+    "-",
+    "(",
+    ")",
+    "|",
+    "*",
+    "{",
+    "}",
+    ",",
+    "2",
+    "99999999999",
+    "\\",
+    "\\u12",
+    "\\x41",
+    "#",
+    ".",
+    "é",
+    "\0",
+];
+
+proptest! {
+    #![proptest_config(seeded(1000))]
+
+    #[test]
+    fn malformed_gbnf_is_refused_with_a_place(scraps in vec(prop::sample::select(SCRAPS), 0..10)) {
+        let source = format!("root ::= {}", scraps.concat());
+        match compile(&source) {
+            // Only a grammar with no text at all may lack a first mask.
+            Ok(mut grammar) => prop_assert!(grammar.mask().is_ok() || source.matches(['r', 'a']).count() > 1),
+            Err(error) => prop_assert!(error.to_string().contains(", column "), "{}", error),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Reading and checking parameters.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use sampler_decode::limits::*;
+use sampler_decode::{Error, GenerationParams, GuidedDecoding, LookaheadConfig};
+use serde_json::{Value, json};
+
+use crate::{assert_refused, seeded};
+
+fn read(value: Value) -> sampler_decode::Result<GenerationParams> {
+    GenerationParams::from_value(value)
+}
+
+/// Every field's name, from the type itself.
+fn field_names() -> Vec<String> {
+    let debug = format!("{:#?}", GenerationParams::default());
+    let names = debug.lines().filter_map(|line| line.trim().split_once(':'));
+    names.map(|(name, _)| name.to_owned()).collect()
+}
+
+#[test]
+fn a_file_as_users_save_it_reads_like_a_clean_one() {
+    let nulls: String = field_names()
+        .iter()
+        .map(|name| format!("\"{name}\": null,\r\n"))
+        .collect();
+    let saved = format!("\u{feff}{{\r\n{nulls} \"stop\": \"END\", \"bad\": \"no\"\r\n}}\r\n");
+    let clean = GenerationParams::default().stop(["END"]).bad(["no"]);
+    let saved = GenerationParams::from_json(&saved).unwrap();
+    assert_eq!(format!("{saved:?}"), format!("{clean:?}"));
+}
+
+#[test]
+fn nested_parameters_take_every_published_form() {
+    let guide = |guide| {
+        read(json!({"guided_decoding": guide}))
+            .unwrap()
+            .guided_decoding
+    };
+    let schema = Some(GuidedDecoding::Json(json!({"type": "null"})));
+    assert_eq!(guide(json!({"json": {"type": "null"}})), schema);
+    assert_eq!(
+        guide(json!({"json": "{\"type\": \"null\"}", "regex": null, "json_object": false})),
+        schema
+    );
+    assert_eq!(
+        guide(json!({"json_object": true})),
+        Some(GuidedDecoding::JsonObject)
+    );
+
+    let params = read(json!({"lookahead_config": {"max_ngram_size": 5}, "end_id": -1})).unwrap();
+    assert_eq!(params.lookahead_config, Some(LookaheadConfig::new(4, 5, 4)));
+    assert!(params.ignore_eos);
+}
+
+#[test]
+fn a_misspelt_field_is_refused_with_the_nearest_name() {
+    for (params, nearest) in [
+        (json!({"max_new_tokens": 1}), "max_tokens"),
+        (json!({"topP": null}), "top_p"),
+        (json!({"stop_tokens_ids": []}), "stop_token_ids"),
+        (json!({"guided_decoding": {"regexp": "a"}}), "regex"),
+        (
+            json!({"lookahead_config": {"window_size": 2}}),
+            "max_window_size",
+        ),
+    ] {
+        assert_refused(read(params), &format!("the nearest is `{nearest}`"));
+    }
+}
+
+#[test]
+fn what_cannot_work_is_refused_by_name() {
+    let beams = |key: &str, value: Value| json!({"use_beam_search": true, "n": 2, key: value});
+    for (params, name) in [
+        (json!({"max_tokens": 0}), "max_tokens"),
+        (json!({"max_tokens": "8"}), "max_tokens"),
+        (json!({"top_k": -2}), "top_k"),
+        (json!({"logits_processor": "mine"}), "logits_processor"),
+        (json!({"n": 0}), "n"),
+        (json!({"n": 3, "best_of": 2, "temperature": 1}), "best_of"),
+        (json!({"stop": [""]}), "stop"),
+        (json!({"stop": [1]}), "stop"),
+        (
+            json!({"truncate_prompt_tokens": 0}),
+            "truncate_prompt_tokens",
+        ),
+        (json!({"length_penalty": 1}), "length_penalty"),
+        (json!({"early_stopping": 0}), "early_stopping"),
+        (
+            json!({"beam_search_diversity_rate": 1}),
+            "beam_search_diversity_rate",
+        ),
+        (json!({"beam_width_array": [1]}), "beam_width_array"),
+        (beams("top_k", json!(5)), "top_k"),
+        (beams("top_p", json!(0.5)), "top_p"),
+        (beams("min_p", json!(0.5)), "min_p"),
+        (beams("temperature", json!(0)), "temperature"),
+        (beams("length_penalty", json!(1e39)), "length_penalty"),
+        (beams("lookahead_config", json!({})), "lookahead_config"),
+        (beams("beam_width_array", json!([])), "beam_width_array"),
+        (beams("beam_width_array", json!([3, 1])), "beam_width_array"),
+        (
+            json!({"guided_decoding": {"regex": "a", "json_object": true}}),
+            "guided_decoding",
+        ),
+        (
+            json!({"lookahead_config": {"max_ngram_size": 1}}),
+            "lookahead_config.max_ngram_size",
+        ),
+    ] {
+        match read(params.clone()) {
+            Err(Error::Param { field, .. }) => assert_eq!(field, name, "{params}"),
+            other => panic!("{params} gave {other:?}"),
+        }
+    }
+    let nan = GenerationParams::default()
+        .use_beam_search(true)
+        .length_penalty(f32::NAN);
+    assert_refused(nan.check(), "`length_penalty`");
+}
+
+#[test]
+fn each_limit_admits_its_value_and_refuses_the_next() {
+    type Params = fn(usize) -> Value;
+    let cases: [(usize, &str, Params); 9] = [
+        (MAX_BEST_OF, "`n`", |n| json!({"n": n, "temperature": 1})),
+        (
+            MAX_BEST_OF,
+            "`best_of`",
+            |n| json!({"best_of": n, "use_beam_search": true}),
+        ),
+        (
+            MAX_BEST_OF,
+            "`beam_width_array`",
+            |n| json!({"beam_width_array": [n], "use_beam_search": true}),
+        ),
+        (
+            MAX_BEAM_WIDTH_STEPS,
+            "entries",
+            |n| json!({"beam_width_array": vec![1; n], "use_beam_search": true}),
+        ),
+        (MAX_STRINGS, "`stop`", |n| json!({"stop": vec!["a"; n]})),
+        (MAX_STRINGS, "`bad`", |n| json!({"bad": vec!["a"; n]})),
+        (
+            MAX_STRING_BYTES,
+            "`stop`",
+            |n| json!({"stop": "a".repeat(n)}),
+        ),
+        (
+            MAX_GRAMMAR_BYTES,
+            "`guided_decoding`",
+            |n| json!({"guided_decoding": {"regex": "a".repeat(n)}}),
+        ),
+        (
+            MAX_LOOKAHEAD,
+            "max_window_size",
+            |n| json!({"lookahead_config": {"max_window_size": n}}),
+        ),
+    ];
+    for (limit, words, params) in cases {
+        read(params(limit)).unwrap();
+        assert_refused(read(params(limit + 1)), words);
+        assert_refused(read(params(limit + 1)), &limit.to_string());
+    }
+    assert_refused(
+        GenerationParams::from_json(&"[".repeat(1 << 20)),
+        "recursion limit",
+    );
+}
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let leaves = json!([
+        null,
+        true,
+        false,
+        0,
+        1,
+        2,
+        -1,
+        0.5,
+        1e39,
+        -1e39,
+        u32::MAX,
+        u64::MAX,
+        "",
+        "raw",
+        "é{"
+    ]);
+    let keys = &["json", "regex", "json_object", "max_ngram_size", "7", ""][..];
+    select(leaves.as_array().unwrap().clone()).prop_recursive(2, 4, 2, move |inner| {
+        prop_oneof![
+            vec(inner.clone(), 0..3).prop_map(Value::from),
+            vec((select(keys), inner), 0..3).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(3000))]
+
+    #[test]
+    fn any_value_in_any_field_is_read_or_refused_by_name(
+        fields in vec((select(field_names()), any_json()), 1..3),
+    ) {
+        if let Err(error) = read(Value::from_iter(fields.clone())) {
+            let message = error.to_string();
+            prop_assert!(error.is_bad_params());
+            prop_assert!(fields.iter().any(|(name, _)| message.contains(&format!("`{name}"))), "{}", message);
+        }
+    }
+
+    #[test]
+    fn damaged_json_is_read_or_refused(at in 0..90_usize, cut in 0..6_usize, patch in "[\\[\\]{}\",:\\\\0-9a-z-]{0,3}") {
+        let mut text = r#"{"stop": ["a\n"], "n": 2, "top_p": 0.5, "guided_decoding": {"json": "{\"type\": \"null\"}"}, "seed": 7}"#.to_owned();
+        text.replace_range(at..at + cut, &patch);
+        let is_json = serde_json::from_str::<Value>(&text).is_ok();
+        match GenerationParams::from_json(&text) {
+            Ok(_) => prop_assert!(is_json),
+            Err(error) => prop_assert!(error.is_bad_params()),
+        }
+    }
+}
