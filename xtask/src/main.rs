@@ -1,6 +1,9 @@
 //! Development tasks. This file only parses the command line and dispatches.
 
+mod driver;
 mod ptx;
+mod sim;
+mod test;
 mod tools;
 mod workspace;
 
@@ -10,6 +13,8 @@ const USAGE: &str = "\
 cargo xtask TASK
 
   ptx [--check]        build the committed PTX, or check that it is fresh and free of spills
+  sim -- COMMAND...    run a command with the simulator as its CUDA driver
+  test [ARGS...]       cargo test with the GPU tests, on a card or else on the simulator
 ";
 
 fn main() -> ExitCode {
@@ -18,6 +23,8 @@ fn main() -> ExitCode {
     let outcome = match args.as_slice() {
         ["ptx"] => ptx::build(),
         ["ptx", "--check"] => ptx::check(),
+        ["sim", "--", program, args @ ..] => sim::run(program, args),
+        ["test", args @ ..] => test::run(args),
         ["help" | "--help" | "-h"] => {
             print!("{USAGE}");
             Ok(())

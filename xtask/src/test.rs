@@ -1,0 +1,75 @@
+//! `cargo xtask test`: the workspace's tests, those that need a GPU included.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::driver::Driver;
+use crate::workspace::{self, capture, cargo};
+
+pub fn run(args: &[&str]) -> Result<()> {
+    let chosen = chosen_packages(args);
+    let mut test = cargo();
+    test.arg("test");
+    if chosen.is_empty() {
+        test.arg("--workspace");
+    }
+    for package in packages_with_cuda()? {
+        if chosen.is_empty() || chosen.contains(&package.as_str()) {
+            test.args(["--features", &format!("{package}/cuda")]);
+        }
+    }
+    let driver = Driver::detect();
+    driver.apply(test.args(args))?;
+    eprintln!("GPU tests run on {driver}");
+    workspace::run(&mut test)?;
+    eprintln!("Passed, with GPU tests on {driver}");
+    Ok(())
+}
+
+/// The packages that `-p` and `--package` name among Cargo's own arguments.
+fn chosen_packages<'a>(args: &[&'a str]) -> Vec<&'a str> {
+    let mut chosen = Vec::new();
+    let mut args = args.iter().copied().take_while(|&arg| arg != "--");
+    while let Some(arg) = args.next() {
+        chosen.extend(match arg {
+            "-p" | "--package" => args.next(),
+            _ => arg.strip_prefix("--package=").or(arg.strip_prefix("-p")),
+        });
+    }
+    chosen
+}
+
+fn packages_with_cuda() -> Result<Vec<String>> {
+    let metadata = capture(cargo().args(["metadata", "--format-version=1", "--no-deps"]))?;
+    let metadata: Value = serde_json::from_str(&metadata.stdout)?;
+    let packages = metadata["packages"]
+        .as_array()
+        .context("Cargo listed no packages")?;
+    let with_cuda = packages
+        .iter()
+        .filter(|p| p["features"].get("cuda").is_some());
+    Ok(with_cuda
+        .filter_map(|p| Some(p["name"].as_str()?.to_owned()))
+        .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::chosen_packages;
+
+    #[test]
+    fn finds_packages_in_each_spelling_but_not_among_the_tests_arguments() {
+        let args = [
+            "-p",
+            "a",
+            "--package",
+            "b",
+            "--package=c",
+            "-pd",
+            "--profile",
+            "--",
+            "-pe",
+        ];
+        assert_eq!(chosen_packages(&args), ["a", "b", "c", "d"]);
+    }
+}
