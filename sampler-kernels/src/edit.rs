@@ -1,0 +1,155 @@
+//! What a sequence does to a logit before tokens are ranked.
+//!
+//! The order is: dense bias, sparse bias, the caller's processors, repetition, frequency, presence,
+//! then bans and the mask. Each operation rounds to f32. Overflow is clamped; -inf stays.
+
+use crate::slot::{Entry, Feature, Slot};
+
+/// The logit of a token that cannot be drawn.
+pub const BANNED: f32 = f32::NEG_INFINITY;
+
+/// Whether a model or a processor may give this value: anything but NaN and +inf.
+#[inline(always)]
+pub fn is_valid(logit: f32) -> bool {
+    logit < f32::INFINITY
+}
+
+#[inline(always)]
+fn finite(logit: f32) -> f32 {
+    logit.clamp(f32::MIN, f32::MAX)
+}
+
+/// Adds a bias, which may itself be a ban.
+#[inline(always)]
+pub fn add_bias(logit: f32, bias: f32) -> f32 {
+    if (logit == BANNED) | (bias == BANNED) {
+        BANNED
+    } else {
+        finite(logit + bias)
+    }
+}
+
+/// The points at which a row leaves the sampler as f32, for the caller to see or change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Stage {
+    /// Biased, and ready for the processors.
+    BeforeProcessors,
+    /// As the processors left it, but with the earlier bans and faults put back.
+    AfterProcessors,
+    /// With every edit.
+    Edited,
+}
+
+/// A slot's edits, as they apply to one row.
+#[derive(Clone, Copy)]
+pub struct Edits<'a> {
+    /// The sequence.
+    pub slot: Slot<'a>,
+    /// The row has been through the processors, so it has its bias already.
+    pub is_processed: bool,
+    /// `min_tokens` is banning the end and stop ids.
+    pub holds_end: bool,
+}
+
+impl<'a> Edits<'a> {
+    /// The edits of the slot's next step.
+    #[inline(always)]
+    pub fn new(slot: Slot<'a>, is_processed: bool) -> Self {
+        Self {
+            slot,
+            is_processed,
+            holds_end: slot.header.is_short_of_min_tokens(),
+        }
+    }
+
+    /// Whether a dense bias has to be added.
+    #[inline(always)]
+    pub fn has_dense_bias(&self) -> bool {
+        !self.is_processed && self.slot.header.settings.has(Feature::DenseBias)
+    }
+
+    /// Whether a mask applies.
+    #[inline(always)]
+    pub fn has_mask(&self) -> bool {
+        self.slot.header.state.has_mask != 0
+    }
+
+    /// Whether the slot has any [`Entry`].
+    #[inline(always)]
+    pub fn has_entries(&self) -> bool {
+        self.slot.header.state.entries != 0
+    }
+
+    /// The edits that are particular to one token: all between the dense bias and the mask.
+    #[inline(always)]
+    pub fn apply_entry(&self, logit: f32, entry: &Entry) -> f32 {
+        let settings = &self.slot.header.settings;
+        let mut logit = logit;
+        if entry.rules != 0 && !self.is_processed {
+            logit = add_bias(logit, entry.bias);
+        }
+        if logit == BANNED || self.slot.bans(entry, self.holds_end) {
+            return BANNED;
+        }
+        if entry.seen != 0 {
+            let penalty = settings.repetition_penalty;
+            logit = finite(if logit > 0.0 {
+                logit / penalty
+            } else {
+                logit * penalty
+            });
+        }
+        if entry.counted != 0 {
+            logit = finite(logit - entry.counted as f32 * settings.frequency_penalty);
+            logit = finite(logit - settings.presence_penalty);
+        }
+        logit
+    }
+
+    /// Every edit of one token.
+    #[inline(always)]
+    pub fn apply(&self, logit: f32, id: u32) -> f32 {
+        let mut logit = self.add_dense_bias(logit, id);
+        if self.has_entries() && self.slot.has_entry(id) {
+            logit = self.apply_entry(logit, &self.slot.entry_of(id));
+        }
+        if self.has_mask() && self.slot.mask_word(id / 32) >> (id % 32) & 1 == 0 {
+            logit = BANNED;
+        }
+        logit
+    }
+
+    #[inline(always)]
+    fn add_dense_bias(&self, logit: f32, id: u32) -> f32 {
+        if self.has_dense_bias() {
+            add_bias(logit, self.slot.dense_bias(id))
+        } else {
+            logit
+        }
+    }
+
+    /// A token's value at `stage`, from the model's logit. NaN stands for an invalid one.
+    #[inline(always)]
+    pub fn stage(&self, stage: Stage, logit: f32, id: u32, processed: impl FnOnce() -> f32) -> f32 {
+        if !is_valid(logit) {
+            return f32::NAN;
+        }
+        if stage == Stage::Edited {
+            return self.apply(logit, id);
+        }
+        let mut biased = self.add_dense_bias(logit, id);
+        if self.has_entries() && self.slot.has_entry(id) {
+            biased = add_bias(biased, self.slot.entry_of(id).bias);
+        }
+        if stage == Stage::BeforeProcessors {
+            return biased;
+        }
+        let processed = processed();
+        if biased == BANNED && is_valid(processed) {
+            BANNED
+        } else {
+            processed
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Probability mass as exact integers, so that sums are the same in any order.
+//!
+//! A token's mass is its *share*, its weight against its own group's maximum in units of 2^-25,
+//! times the *group weight*, that maximum's weight against the row's in units of 2^-40. Shares can
+//! be summed before the row's maximum is known.
+
+use crate::math::{at_least, exp2_factors, fma, ln_f64, power_of_two};
+
+const SHARE_BITS: u32 = 25;
+const GROUP_WEIGHT_BITS: u32 = 40;
+
+/// Weights below 2 to the minus this are held there. They round to no mass anyway.
+const DEEPEST: f64 = 64.0;
+
+/// A sum of masses. The top token has 2^65, so a row has at most 2^87.
+pub type Mass = u128;
+
+/// The mass of tokens of one group, given the sum of their shares.
+#[inline(always)]
+pub fn mass(shares: u32, group_weight: u64) -> Mass {
+    Mass::from(shares) * Mass::from(group_weight)
+}
+
+/// `fraction * total`, exactly, rounded up. `fraction` is in (0, 1].
+#[inline(always)]
+pub fn fraction_of(total: Mass, fraction: f32) -> Mass {
+    let bits = fraction.to_bits();
+    let exponent = (bits >> 23).max(1);
+    let mantissa = bits - ((exponent - 1) << 23);
+    let product = total * Mass::from(mantissa);
+    // The product has at most 111 bits, so any longer shift gives the same.
+    ((product - 1) >> (150 - exponent).min(127)) + 1
+}
+
+/// The logarithm of a total mass, in units of the top token's.
+#[inline(always)]
+pub fn ln_total(total: Mass) -> f64 {
+    const UNIT: f64 = 1.0 / (1u128 << (SHARE_BITS + GROUP_WEIGHT_BITS)) as f64;
+    let value = (total >> 64) as u64 as f64 * (1u128 << 64) as f64 + total as u64 as f64;
+    ln_f64(value * UNIT)
+}
+
+/// Forms `exp((x - max) / T)` without overflow, for every finite `x` and `T > 0`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C)]
+pub struct Weigher {
+    temperature: f32,
+    /// Powers of two, applied before and after the subtraction. Both are 1 unless `T` is extreme.
+    before: f32,
+    after: f32,
+    /// Turns a scaled difference into a power of two.
+    rate: f32,
+    /// The scaled difference that stands for all lower ones.
+    floor: f32,
+}
+
+impl Weigher {
+    /// Temperature 1.
+    pub const UNIT: Self = Self::new(1.0);
+
+    /// The true weight is at most [`rough_weight`](Self::rough_weight), and at least that divided
+    /// by this. It covers the straight line's 6.2%, and the rounding of a sum over a whole row.
+    pub const ROUGH_ERROR: f32 = 1.075;
+
+    /// Prepares a finite `temperature > 0`.
+    pub const fn new(temperature: f32) -> Self {
+        let (before, after) = if temperature > power_of_two(64) {
+            (0.5, power_of_two(-63))
+        } else if temperature < power_of_two(-64) {
+            (1.0, power_of_two(64))
+        } else {
+            (1.0, 1.0)
+        };
+        let rate = core::f64::consts::LOG2_E / (temperature as f64 * (before * after) as f64);
+        Self {
+            temperature,
+            before,
+            after,
+            rate: rate as f32,
+            floor: (-DEEPEST / rate) as f32,
+        }
+    }
+
+    /// `T`.
+    #[inline(always)]
+    pub fn temperature(&self) -> f32 {
+        self.temperature
+    }
+
+    /// This weigher again, if `T` needs no scaling, in a form that lets the compiler drop it.
+    #[inline(always)]
+    pub fn unscaled(self) -> Option<Self> {
+        (self.after == 1.0).then_some(Self {
+            before: 1.0,
+            after: 1.0,
+            ..self
+        })
+    }
+
+    #[inline(always)]
+    fn scaled_gap(&self, logit: f32, max: f32) -> f32 {
+        fma(logit, self.before, -(max * self.before)) * self.after
+    }
+
+    /// The weight in units of `2^-bits`, plus the half that makes truncation round it.
+    #[inline(always)]
+    fn fixed_point(&self, logit: f32, max: f32, bits: u32) -> f32 {
+        let gap = at_least(self.scaled_gap(logit, max), self.floor);
+        let (near_one, scale) = exp2_factors(gap, self.rate, bits);
+        fma(near_one, scale, 0.5)
+    }
+
+    /// A token's share of its group. The shares of a group add up to at most 2^31.
+    #[inline(always)]
+    pub fn share(&self, logit: f32, group_max: f32) -> u32 {
+        truncate(self.fixed_point(logit, group_max, SHARE_BITS))
+    }
+
+    /// A group's weight.
+    #[inline(always)]
+    pub fn group_weight(&self, group_max: f32, row_max: f32) -> u64 {
+        self.fixed_point(group_max, row_max, GROUP_WEIGHT_BITS) as u64
+    }
+
+    /// A token's mass.
+    #[inline(always)]
+    pub fn mass(&self, logit: f32, group_max: f32, row_max: f32) -> Mass {
+        mass(
+            self.share(logit, group_max),
+            self.group_weight(group_max, row_max),
+        )
+    }
+
+    /// About `(logit - max) / T`. It only ever steers the search.
+    #[inline(always)]
+    pub fn rough_exponent(&self, logit: f32, max: f32) -> f32 {
+        self.scaled_gap(logit, max) * (self.rate * core::f32::consts::LN_2)
+    }
+
+    /// A weight within [`ROUGH_ERROR`](Self::ROUGH_ERROR), for a quarter of the work: an exponent
+    /// written into a float's bits joins the powers of two by straight lines.
+    #[inline(always)]
+    pub fn rough_weight(&self, logit: f32, max: f32) -> f32 {
+        const ONE: f32 = 1f32.to_bits() as f32;
+        let gap = at_least(self.scaled_gap(logit, max), self.floor);
+        f32::from_bits(truncate(fma(gap, self.rate * power_of_two(23), ONE)))
+    }
+}
+
+/// `value as u32` for `0 <= value < 2^31`, without the range checks that x86 would add.
+#[inline(always)]
+fn truncate(value: f32) -> u32 {
+    cfg_select! {
+        target_arch = "x86_64" => {
+            let value = at_least(value, 0.0);
+            let value = if value < 2e9 { value } else { 2e9 };
+            // SAFETY: the two lines above leave a number that an `i32` can hold.
+            unsafe { value.to_int_unchecked::<i32>() as u32 }
+        }
+        _ => value as u32,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fractions_round_up_exactly() {
+        assert_eq!(fraction_of(4 << 65, 0.5), 2 << 65);
+        assert_eq!(fraction_of((4 << 65) + 1, 0.5), (2 << 65) + 1);
+        assert_eq!(fraction_of(1 << 87, 1e-45), 1);
+        assert_eq!(fraction_of(1 << 87, 1.0), 1 << 87);
+    }
+
+    #[test]
+    fn weights_hold_at_every_temperature() {
+        for temperature in [1e-44, 1e-30, 0.8, 1e30, f32::MAX] {
+            let weigher = Weigher::new(temperature);
+            let (max, logit) = (temperature, -temperature);
+            let share = f64::from(weigher.share(logit, max)) / f64::from(1 << SHARE_BITS);
+            assert!(
+                (share - libm::exp(-2.0)).abs() < 1e-7,
+                "{temperature}: {share}"
+            );
+            assert_eq!(weigher.mass(max, max, max), 1 << 65);
+            assert_eq!(weigher.share(f32::NEG_INFINITY, max), 0);
+            assert_eq!(weigher.share(f32::NEG_INFINITY, f32::NEG_INFINITY), 0);
+        }
+    }
+
+    #[test]
+    fn rough_weights_keep_their_bound() {
+        for step in 0..40_000 {
+            let logit = step as f32 * -1e-3;
+            let ratio = Weigher::UNIT.rough_weight(logit, 0.0) / libm::expf(logit);
+            assert!((0.9999..1.062).contains(&ratio), "{logit}: {ratio}");
+        }
+    }
+}

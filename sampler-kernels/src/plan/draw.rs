@@ -1,0 +1,68 @@
+//! Finding a race's winner while scoring few tokens. The noise is fixed, so every shortcut here
+//! gives the token that scoring all of them would.
+
+use super::Row;
+use super::filter::Field;
+use crate::math::ln;
+use crate::race::{Race, Runner};
+use crate::rank::Key;
+
+/// Winners that top-p may turn down before its cut is found instead. Each has odds of at most
+/// `1 - p`, and a test costs about a third of a selection.
+const MAX_REJECTIONS: u32 = 3;
+
+/// Draws from the field. Gives up, with `None`, if top-p has to be settled first.
+#[inline(always)]
+pub(super) fn draw<R: Row>(row: &mut R, field: &Field, mut race: Race) -> Option<Key> {
+    let mut rejections = 0;
+    loop {
+        let winner = if field.listed != 0 {
+            row.race_list(field.listed, &race)
+        } else {
+            race_lazily(row, &race)
+        };
+        if !winner.is_somebody() {
+            // The draft covers the target everywhere, to within rounding, so nothing is left over.
+            race.residual = None;
+            continue;
+        }
+        let Some(nucleus) = &field.nucleus else {
+            return Some(winner.key);
+        };
+        if nucleus.keeps(row, winner.key, race.weigher) {
+            return Some(winner.key);
+        }
+        race.cut = winner.key.ahead();
+        rejections += 1;
+        if rejections == MAX_REJECTIONS {
+            return None;
+        }
+    }
+}
+
+/// Races the tokens that could reach some lead, and lowers that lead until one of them does.
+#[inline(always)]
+fn race_lazily<R: Row>(row: &mut R, race: &Race) -> Runner {
+    /// Above this weight of maxima a row may be so flat that a low lead would admit most of it.
+    const FLAT: f32 = 32.0;
+    let prospects = row.prospects(race);
+    // The winner's lead is the logarithm of the total weight, plus a Gumbel value.
+    let likely = ln(prospects.weight.max(1.0)) - R::PATIENCE;
+    let mut lead = if prospects.weight > FLAT {
+        likely.max(prospects.best_lead - 1.0)
+    } else {
+        likely
+    };
+    loop {
+        let best = row.race_from(lead, race);
+        let best_lead = race.lead(&best);
+        if best_lead >= lead {
+            return best;
+        }
+        lead = if lead > likely {
+            best_lead.max(likely)
+        } else {
+            best_lead
+        };
+    }
+}

@@ -1,0 +1,129 @@
+//! The passes that a back end supplies.
+
+use crate::mass::{Mass, Weigher};
+use crate::outcome::Kept;
+use crate::race::{Race, Runner};
+use crate::rank::{Key, Span};
+
+/// What a selection adds up.
+#[derive(Clone, Copy, Debug)]
+pub enum Measure {
+    /// Each token is 1.
+    Count,
+    /// Each token is its mass.
+    Mass(Weigher),
+}
+
+/// The bin in which a running sum reaches its goal.
+#[derive(Clone, Copy, Debug)]
+pub struct Crossing {
+    /// The bin.
+    pub bin: u32,
+    /// How many tokens it holds.
+    pub count: u32,
+    /// The sum of the bins before it.
+    pub ahead: Mass,
+}
+
+/// What the group maxima and the high words say about a race.
+#[derive(Clone, Copy, Debug)]
+pub struct Prospects {
+    /// The largest [`Race::best_lead`] of any running group.
+    pub best_lead: f32,
+    /// The rough weights of the running groups' maxima, added up.
+    pub weight: f32,
+}
+
+/// Which groups a rough sum reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sweep {
+    /// Those whose maximum is at least the cut's logit.
+    Reaching,
+    /// The others.
+    Rest,
+}
+
+/// Sums of [`Weigher::rough_weight`] on either side of a cut.
+#[derive(Clone, Copy, Debug)]
+pub struct RoughMass {
+    /// The tokens read that the cut keeps.
+    pub ahead: f32,
+    /// The other tokens read.
+    pub behind: f32,
+    /// The maxima of the groups not read.
+    pub unread: f32,
+}
+
+/// An edited row of logits, the maxima of its groups, and a *list* of up to
+/// [`LIST_CAPACITY`](super::LIST_CAPACITY) keys.
+///
+/// Every cut passed in is at least [`Key::FINITE`]. On the GPU every thread of the block must make
+/// each call, and every thread gets the answer.
+pub trait Row {
+    /// How far below its expected lead a race first looks for the winner. A back end that pays
+    /// more for a second look than for more tokens wants more.
+    const PATIENCE: f32;
+
+    /// Finds the maxima of the edited row. Returns the largest, or +inf if a logit is invalid.
+    fn summarise(&mut self, holds_end: bool) -> f32;
+
+    /// Turns to the model's own row, which is valid, and returns its largest logit.
+    fn summarise_raw(&mut self) -> f32;
+
+    /// What the last summary returned.
+    fn max(&self) -> f32;
+
+    /// Whether the row may differ from the model's own.
+    fn is_edited(&self) -> bool;
+
+    /// One token's logit.
+    fn logit(&self, id: u32) -> f32;
+
+    /// One token's edited logit in the draft's row.
+    fn draft_logit(&self, id: u32, draft: &Kept) -> f32;
+
+    /// The token of rank 1.
+    fn first(&mut self) -> Key;
+
+    /// A cut that keeps the first `k` tokens, and not many more if the maxima allow.
+    fn floor(&mut self, k: u32) -> Key;
+
+    /// How many tokens `cut` keeps.
+    fn count(&mut self, cut: Key) -> u32;
+
+    /// The mass that `cut` keeps.
+    fn mass(&mut self, cut: Key, weigher: Weigher) -> Mass;
+
+    /// The same roughly, and what lies behind.
+    fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> RoughMass;
+
+    /// Sums the span's bins in order, up to the one that reaches `goal`. It spoils the list.
+    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing>;
+
+    /// Lists the span's tokens and returns how many there are, unless they do not fit.
+    fn gather(&mut self, span: Span) -> Option<u32>;
+
+    /// Puts the best `wanted` of the `len` listed keys first, in order. `1 <= wanted <= len`.
+    fn sort(&mut self, len: u32, wanted: u32);
+
+    /// A listed key.
+    fn listed(&self, place: u32) -> Key;
+
+    /// The mass of the first `len` listed tokens.
+    fn list_mass(&mut self, len: u32, weigher: Weigher) -> Mass;
+
+    /// How many of the first `len` listed tokens have less mass than `limit` listed ahead of them.
+    fn list_within(&mut self, len: u32, weigher: Weigher, limit: Mass) -> u32;
+
+    /// Races the first `len` listed tokens.
+    fn race_list(&mut self, len: u32, race: &Race) -> Runner;
+
+    /// Finds and keeps the luck of each running group.
+    fn prospects(&mut self, race: &Race) -> Prospects;
+
+    /// Races at least the tokens whose luck could give them `lead`. It spoils the list.
+    fn race_from(&mut self, lead: f32, race: &Race) -> Runner;
+
+    /// Reports the first `len` listed tokens as the most likely ones.
+    fn report_top(&mut self, len: u32, kept: &Kept);
+}
