@@ -12,17 +12,17 @@ use std::process::ExitCode;
 const USAGE: &str = "\
 cargo xtask TASK
 
-  ptx [--check]        build the committed PTX, or check that it is fresh and free of spills
-  sim -- COMMAND...    run a command with the simulator as its CUDA driver
-  test [ARGS...]       cargo test with the GPU tests, on a card or else on the simulator
+  ptx [--check] [NAME...]  build the committed PTX, or check that it is fresh and free of spills
+  sim -- COMMAND...        run a command with the simulator as its CUDA driver
+  test [ARGS...]           cargo test with the GPU tests, on a card or else on the simulator
 ";
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let outcome = match args.as_slice() {
-        ["ptx"] => ptx::build(),
-        ["ptx", "--check"] => ptx::check(),
+        ["ptx", "--check", names @ ..] => ptx::check(names),
+        ["ptx", names @ ..] => ptx::build(names),
         ["sim", "--", program, args @ ..] => sim::run(program, args),
         ["test", args @ ..] => test::run(args),
         ["help" | "--help" | "-h"] => {

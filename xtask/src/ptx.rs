@@ -2,6 +2,7 @@
 
 mod compile;
 mod normalise;
+mod proof;
 pub mod ptxas;
 
 use std::fs;
@@ -14,15 +15,43 @@ use compile::Source;
 /// The PTX that ships, from the workspace's root.
 pub const SHIPPED: &str = "sampler-host/src/cuda/kernels.ptx";
 
+/// The kernels with which the simulator is compared to CUDA's manuals.
+const SEMANTICS: &str = "tests/simulator/proof/ptx/semantics.ptx";
+const SEMANTICS_SOURCE: &str = "tests/simulator/proof/cuda/semantics.cu";
+
 /// Every committed PTX file, and what it is built from.
-const FILES: &[(&str, Source)] = &[(SHIPPED, Source::Rust("sampler-kernels"))];
+const FILES: &[(&str, Source)] = &[
+    (SHIPPED, Source::Rust("sampler-kernels")),
+    (
+        "tests/simulator/proof/ptx/rust.ptx",
+        Source::Rust("sampler-simulator-kernels"),
+    ),
+    (
+        "tests/simulator/proof/ptx/faults.ptx",
+        Source::Cuda("tests/simulator/proof/cuda/faults.cu"),
+    ),
+    (SEMANTICS, Source::Cuda(SEMANTICS_SOURCE)),
+];
 
 /// The oldest card supported, the two common data-centre ones and the newest.
 const ARCHITECTURES: [&str; 4] = ["sm_75", "sm_80", "sm_90", "sm_120"];
 
-/// Rebuilds every file, and leaves the fresh ones untouched so that Cargo rebuilds nothing.
-pub fn build() -> Result<()> {
-    for (file, source) in FILES {
+/// The files with these names, such as `kernels`. With no names, all of them.
+fn chosen(names: &[&str]) -> Result<Vec<&'static (&'static str, Source)>> {
+    if names.is_empty() {
+        return Ok(FILES.iter().collect());
+    }
+    let find = |name| {
+        let ending = format!("/{name}.ptx");
+        let found = FILES.iter().find(|(file, _)| file.ends_with(&ending));
+        found.with_context(|| format!("no committed PTX file is called {name}.ptx"))
+    };
+    names.iter().map(find).collect()
+}
+
+/// Rebuilds the files, and leaves the fresh ones untouched so that Cargo rebuilds nothing.
+pub fn build(names: &[&str]) -> Result<()> {
+    for (file, source) in chosen(names)? {
         let ptx = generate(source)?;
         let path = workspace::root().join(file);
         if fs::read_to_string(&path).is_ok_and(|committed| committed == ptx) {
@@ -36,9 +65,10 @@ pub fn build() -> Result<()> {
     Ok(())
 }
 
-/// Fails if a file is stale, or if `ptxas` rejects it or needs local memory for it.
-pub fn check() -> Result<()> {
-    for (file, source) in FILES {
+/// Fails if a file is stale, if `ptxas` rejects it or needs local memory for it, or if the shipped
+/// kernels have outgrown the simulator's proof.
+pub fn check(names: &[&str]) -> Result<()> {
+    for (file, source) in chosen(names)? {
         let path = workspace::root().join(file);
         ensure!(
             fs::read_to_string(&path).unwrap_or_default() == generate(source)?,
@@ -57,8 +87,23 @@ pub fn check() -> Result<()> {
                 }
             }
         }
+        if *file == SHIPPED {
+            check_proof()?;
+        }
         println!("{file} is fresh and needs no local memory");
     }
+    Ok(())
+}
+
+fn check_proof() -> Result<()> {
+    let read = |file| fs::read_to_string(workspace::root().join(file));
+    let unproven = proof::unproven(&read(SHIPPED)?, &read(SEMANTICS)?);
+    ensure!(
+        unproven.is_empty(),
+        "{SHIPPED} uses {}, which the simulator's proof lacks: add a kernel to \
+         {SEMANTICS_SOURCE}, and a test of its documented result",
+        unproven.join(", ")
+    );
     Ok(())
 }
 

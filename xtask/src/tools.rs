@@ -27,6 +27,7 @@ const CUDA_HEADERS: &[&str] = &[
     "cuda-cudart-dev",
     "cuda-crt-dev",
     "cuda-nvcc-dev",
+    "cuda-nvvm-dev",
     "cuda-cccl",
 ];
 

@@ -11,18 +11,21 @@ use crate::workspace::{self, cargo, run};
 pub enum Source {
     /// A `no_std` package of the workspace.
     Rust(&'static str),
+    /// A CUDA C file, from the workspace's root. Only the simulator's own tests have any.
+    Cuda(&'static str),
 }
 
 impl Source {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Rust(name) => name,
+            Self::Rust(name) | Self::Cuda(name) => name,
         }
     }
 
     pub fn compile(&self) -> Result<String> {
         match self {
             Self::Rust(package) => rustc(package),
+            Self::Cuda(file) => nvcc(file),
         }
         .with_context(|| format!("compiling {} to PTX", self.name()))
     }
@@ -69,5 +72,16 @@ fn rustc(package: &str) -> Result<String> {
         cargo.args(["--config", &format!("profile.ptx.{setting}")]);
     }
     run(cargo.args(["--", &format!("--emit=asm={}", output.display())]))?;
+    fs::read_to_string(&output).with_context(|| format!("reading {}", output.display()))
+}
+
+fn nvcc(file: &str) -> Result<String> {
+    let output = workspace::scratch("ptx")?.join("nvcc.ptx");
+    let mut nvcc = tools::cuda_program("nvcc")?;
+    nvcc.args(["--ptx", "--gpu-architecture=compute_75", "--fmad=false"]);
+    run(nvcc
+        .arg(workspace::root().join(file))
+        .arg("-o")
+        .arg(&output))?;
     fs::read_to_string(&output).with_context(|| format!("reading {}", output.display()))
 }

@@ -111,6 +111,23 @@ pub fn table(name: &str, ty: &str) -> Option<Compute> {
     }
 }
 
+/// `add` or `sub` with a carry as third operand: the result, and the carry or borrow out.
+pub fn carrying(name: &str, ty: &str) -> Option<[Compute; 2]> {
+    macro_rules! both {
+        ($method:ident) => {
+            typed!(ty, T in ["u32" | "s32" => u32, "u64" | "s64" => u64], Some([
+                lanewise!(|a: T, b: T, carry: bool| a.$method(b, carry).0)?,
+                lanewise!(|a: T, b: T, carry: bool| a.$method(b, carry).1)?,
+            ]))
+        };
+    }
+    match name {
+        "add" => both!(carrying_add),
+        "sub" => both!(borrowing_sub),
+        _ => None,
+    }
+}
+
 fn product<T: Into<i64>>(a: T, b: T) -> i64 {
     a.into().wrapping_mul(b.into())
 }

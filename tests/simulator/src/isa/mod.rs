@@ -11,6 +11,7 @@ mod float;
 mod half;
 mod integer;
 
+pub use integer::carrying;
 pub use lanes::{Compute, LANES, Registers, Row, each_lane};
 
 /// Where shared memory appears among generic addresses.
@@ -49,6 +50,10 @@ pub struct Instruction {
 
 pub enum Op {
     Compute(Compute),
+    /// A sum or difference and its carry. The carry flag is a register like any other.
+    Carrying([Compute; 2]),
+    /// `setp` with a third operand: the comparison, and how that operand joins it.
+    Combined(Compute, fn(u64, u64) -> u64),
     /// `mov` from a vector of parts this many bits wide, lowest first.
     Pack(u32),
     /// `mov` to such a vector.

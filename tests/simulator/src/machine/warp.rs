@@ -107,6 +107,21 @@ impl Warp {
                 let row = (compute.run)(registers, sources);
                 registers.write(results[0], &row, active);
             }
+            Op::Carrying(both) => {
+                let rows = both.map(|compute| (compute.run)(registers, sources));
+                for (&result, row) in results.iter().zip(&rows) {
+                    registers.write(result, row, active);
+                }
+            }
+            Op::Combined(compare, join) => {
+                let holds = (compare.run)(registers, &sources[..2]);
+                let other = registers.read(sources[2]);
+                // A second result joins the comparison's complement.
+                for (&result, flip) in results.iter().zip(0..) {
+                    let row = array::from_fn(|lane| join(holds[lane] ^ flip, other[lane]));
+                    registers.write(result, &row, active);
+                }
+            }
             Op::Pack(bits) => {
                 let mut whole = [0; LANES];
                 for &source in sources.iter().rev() {

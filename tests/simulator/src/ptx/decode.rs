@@ -5,14 +5,14 @@ use std::slice;
 
 use super::invalid;
 use super::lex::unsupported;
-use super::parse::{Entry, Operand, Statement};
+use super::parse::{CARRY, Entry, Operand, SINK, Statement};
 use crate::error::{Result, require};
 use crate::isa::{
     self, Access, Branch, Coherence, Collective, Instruction, Op, Reduction, Shuffle, Slot, Source,
     Space, Special, Type,
 };
 
-/// Decodes a kernel. Its registers are still virtual: the entry's own, and one more for `_`.
+/// Decodes a kernel. Its registers are still virtual.
 pub fn entry(entry: &Entry, addresses: &HashMap<&str, u64>) -> Result<Vec<Instruction>> {
     let decoder = Decoder { entry, addresses };
     let end = Statement {
@@ -121,6 +121,33 @@ impl Decoder<'_> {
 
             (["ld" | "st" | "atom" | "red", .., _], _) => self.access(&words, operands),
 
+            (
+                [name @ ("add" | "sub" | "addc" | "subc"), "cc", ty]
+                | [name @ ("addc" | "subc"), ty],
+                _,
+            ) => {
+                let both = isa::carrying(&name[..3], ty).ok_or_else(|| unsupported(opcode))?;
+                let (op, mut results, mut sources) = plain(Op::Carrying(both), 2)?;
+                results.extend(words.contains(&"cc").then_some(CARRY));
+                sources.push(match name.ends_with('c') {
+                    true => Source::Register(CARRY),
+                    false => Source::Immediate(0),
+                });
+                Ok((op, results, sources))
+            }
+            (["setp", test, join @ ("and" | "or" | "xor"), ty], [results, sources @ ..])
+                if sources.len() == 3 =>
+            {
+                let compare = isa::compute(&format!("setp.{test}.{ty}"));
+                let join: fn(u64, u64) -> u64 = match *join {
+                    "and" => |a, b| a & b,
+                    "or" => |a, b| a | b,
+                    _ => |a, b| a ^ b,
+                };
+                let op = Op::Combined(compare.ok_or_else(|| unsupported(opcode))?, join);
+                Ok((op, self.results(members(results))?, self.sources(sources)?))
+            }
+
             (["mov", ty], [Group(parts), whole]) => {
                 let op = Op::Unpack(part_bits(ty, parts)?);
                 Ok((op, self.results(parts)?, vec![self.source(whole)?]))
@@ -213,7 +240,7 @@ impl Decoder<'_> {
     fn results(&self, operands: &[Operand]) -> Result<Vec<Slot>> {
         let result = |operand: &Operand| match *operand {
             Operand::Register(slot) => Ok(slot),
-            Operand::Symbol("_") => Ok(self.entry.registers),
+            Operand::Symbol("_") => Ok(SINK),
             _ => Err(invalid("a result must be a declared register")),
         };
         operands.iter().map(result).collect()

@@ -7,6 +7,10 @@ use super::lex::{Tokens, unsupported};
 use crate::error::{Result, require};
 use crate::isa::{Slot, Type};
 
+/// The registers that every kernel has without declaring them: `_` and the carry flag.
+pub const SINK: Slot = 0;
+pub const CARRY: Slot = 1;
+
 pub struct Module<'a> {
     pub version: (u32, u32),
     pub target: u32,
@@ -162,6 +166,7 @@ fn variable<'a>(tokens: &mut Tokens<'a>, home: Home) -> Result<Variable<'a>> {
 fn entry<'a>(tokens: &mut Tokens<'a>) -> Result<Entry<'a>> {
     let mut entry = Entry {
         name: tokens.next()?,
+        registers: CARRY + 1,
         ..Entry::default()
     };
     tokens.expect("(")?;

@@ -27,9 +27,9 @@ fn reads(instruction: &mut Instruction) -> impl Iterator<Item = &mut Slot> {
     sources.filter_map(|source| source.slot_mut())
 }
 
-/// Renames registers `0..=last_register` to slots, and returns the number of slots.
-pub fn assign(code: &mut [Instruction], graph: &Graph, last_register: usize) -> usize {
-    let usages = liveness(code, graph, last_register);
+/// Renames registers `0..registers` to slots, and returns the number of slots.
+pub fn assign(code: &mut [Instruction], graph: &Graph, registers: usize) -> usize {
+    let usages = liveness(code, graph, registers);
     let mut starting = vec![Vec::new(); code.len()];
     let mut ending = vec![Vec::new(); code.len()];
     for (register, usage) in usages.iter().enumerate() {
@@ -56,8 +56,8 @@ pub fn assign(code: &mut [Instruction], graph: &Graph, last_register: usize) -> 
     count as usize
 }
 
-fn liveness(code: &mut [Instruction], graph: &Graph, last_register: usize) -> Vec<Usage> {
-    let mut usages = vec![Usage::default(); last_register + 1];
+fn liveness(code: &mut [Instruction], graph: &Graph, registers: usize) -> Vec<Usage> {
+    let mut usages = vec![Usage::default(); registers];
     for (block, range) in graph.blocks.iter().enumerate() {
         for pc in range.clone() {
             for &mut register in reads(&mut code[pc]) {
