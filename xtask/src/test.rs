@@ -6,6 +6,9 @@ use serde_json::Value;
 use crate::driver::Driver;
 use crate::workspace::{self, capture, cargo};
 
+/// Turned on in every package that has them. `model` is not among them: it takes minutes to build.
+const FEATURES: [&str; 3] = ["cuda", "rand", "std"];
+
 pub fn run(args: &[&str]) -> Result<()> {
     let chosen = chosen_packages(args);
     let mut test = cargo();
@@ -13,9 +16,9 @@ pub fn run(args: &[&str]) -> Result<()> {
     if chosen.is_empty() {
         test.arg("--workspace");
     }
-    for package in packages_with_cuda()? {
+    for (package, feature) in declared_features()? {
         if chosen.is_empty() || chosen.contains(&package.as_str()) {
-            test.args(["--features", &format!("{package}/cuda")]);
+            test.args(["--features", &format!("{package}/{feature}")]);
         }
     }
     let driver = Driver::detect();
@@ -39,18 +42,20 @@ fn chosen_packages<'a>(args: &[&'a str]) -> Vec<&'a str> {
     chosen
 }
 
-fn packages_with_cuda() -> Result<Vec<String>> {
+/// Each package of the workspace, with each of [`FEATURES`] that it declares.
+fn declared_features() -> Result<Vec<(String, &'static str)>> {
     let metadata = capture(cargo().args(["metadata", "--format-version=1", "--no-deps"]))?;
     let metadata: Value = serde_json::from_str(&metadata.stdout)?;
-    let packages = metadata["packages"]
-        .as_array()
-        .context("Cargo listed no packages")?;
-    let with_cuda = packages
-        .iter()
-        .filter(|p| p["features"].get("cuda").is_some());
-    Ok(with_cuda
-        .filter_map(|p| Some(p["name"].as_str()?.to_owned()))
-        .collect())
+    let packages = metadata["packages"].as_array();
+    let mut declared = Vec::new();
+    for package in packages.context("Cargo listed no packages")? {
+        let name = package["name"].as_str().context("a package has no name")?;
+        let features = FEATURES
+            .into_iter()
+            .filter(|f| package["features"].get(f).is_some());
+        declared.extend(features.map(|feature| (name.to_owned(), feature)));
+    }
+    Ok(declared)
 }
 
 #[cfg(test)]
