@@ -43,6 +43,25 @@ fn unknown_ptx_does_not_load() {
 }
 
 #[test]
+fn broken_control_flow_is_a_fault() {
+    let simulator = simulator!();
+    let split = ".reg .pred p; mov.u32 %r0, %tid.x; setp.eq.u32 p, %r0, 0;";
+    for (body, expected) in [
+        ("@p bra.uni end;", "lanes diverge at a `bra.uni`"),
+        (
+            "table: .branchtargets end; brx.idx %r0, table;",
+            "past its table",
+        ),
+        ("again: bra again;", "loop for ever"),
+    ] {
+        let rig = Rig::new(&module(&format!("{split} {body} end: ret;")));
+        rig.launch("k", shape(1, 2), &[0u64; 0]);
+        assert_ne!(cu!(cuCtxSynchronize()), CUDA_SUCCESS);
+        assert_fault(simulator, expected);
+    }
+}
+
+#[test]
 fn launches_past_the_limits_are_refused() {
     let simulator = simulator!();
     let rig = Rig::new(&module("ret;"));

@@ -16,6 +16,16 @@ pub fn each_lane(mut mask: u32) -> impl Iterator<Item = usize> {
     })
 }
 
+/// A row from each lane's value. Unlike `array::from_fn` and `map`, this loop vectorises.
+#[inline(always)]
+pub fn row_of(mut value: impl FnMut(usize) -> u64) -> Row {
+    let mut row = [0; LANES];
+    for (lane, place) in row.iter_mut().enumerate() {
+        *place = value(lane);
+    }
+    row
+}
+
 pub struct Registers<'a>(pub &'a mut [Row]);
 
 impl Registers<'_> {
@@ -134,12 +144,10 @@ macro_rules! lanewise {
                     let mut spare = None;
                     let $operand = registers.borrow($operand, &mut spare);
                 )+
-                let mut row = [0; $crate::isa::LANES];
-                for (lane, result) in row.iter_mut().enumerate() {
+                $crate::isa::row_of(|lane| {
                     $(let $operand = <$ty>::unpack($operand[lane]);)+
-                    *result = Value::pack($result);
-                }
-                row
+                    Value::pack($result)
+                })
             },
         })
     };

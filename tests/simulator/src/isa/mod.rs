@@ -12,7 +12,7 @@ mod half;
 mod integer;
 
 pub use integer::carrying;
-pub use lanes::{Compute, LANES, Registers, Row, each_lane};
+pub use lanes::{Compute, LANES, Registers, Row, each_lane, row_of};
 
 /// Where shared memory appears among generic addresses.
 pub const SHARED_WINDOW: u64 = 2 << 56;

@@ -2,10 +2,25 @@
 
 use super::{LaneResult, Machine};
 use crate::error::Code;
-use crate::isa::{Collective, Instruction, LANES, Registers, Row, Shuffle, each_lane};
+use crate::isa::{Collective, Instruction, LANES, Registers, Row, Shuffle, each_lane, row_of};
+
+fn member_masks(registers: &Registers, instruction: &Instruction) -> Row {
+    registers.read(instruction.sources[instruction.sources.len() - 1])
+}
+
+/// Whether all lanes hold these low 32 bits.
+fn all_are(row: &Row, bits: u32) -> bool {
+    row.iter()
+        .fold(0, |odd, value| odd | value ^ u64::from(bits)) as u32
+        == 0
+}
 
 /// Every lane that the active lanes' member masks name.
-pub fn members(masks: &Row, active: u32) -> LaneResult<u32> {
+pub fn members(registers: &Registers, instruction: &Instruction, active: u32) -> LaneResult<u32> {
+    let masks = member_masks(registers, instruction);
+    if all_are(&masks, u32::MAX) {
+        return Ok(u32::MAX);
+    }
     each_lane(active).try_fold(0, |all, lane| {
         let mask = masks[lane] as u32;
         if mask >> lane & 1 == 0 {
@@ -29,49 +44,48 @@ impl Machine<'_> {
         let Instruction {
             results, sources, ..
         } = instruction;
-        let masks = registers.read(sources[sources.len() - 1]);
-        let groups = masks.map(|mask| mask as u32 & active);
-        if groups != [active; LANES] {
+        let masks = member_masks(registers, instruction);
+        let groups = row_of(|lane| masks[lane] & u64::from(active));
+        if !all_are(&groups, active) {
             check_agreement(&groups, active)?;
         }
+        let votes = || u64::from(registers.mask(sources[0]));
+        let per_group =
+            |votes, of: fn(u64, u64) -> u64| row_of(|l| of(votes & groups[l], groups[l]));
 
         let row = match kind {
             Collective::Sync => {
                 self.clock.sync_warp(warp, &groups, active);
                 return Ok(());
             }
-            Collective::All | Collective::Any | Collective::Ballot => {
-                let votes = registers.mask(sources[0]);
-                groups.map(|group| match kind {
-                    Collective::All => u64::from(votes & group == group),
-                    Collective::Any => u64::from(votes & group != 0),
-                    _ => u64::from(votes & group),
-                })
-            }
+            Collective::All => per_group(votes(), |yes, group| (yes == group).into()),
+            Collective::Any => per_group(votes(), |yes, _| (yes != 0).into()),
+            Collective::Ballot => per_group(votes(), |yes, _| yes),
             Collective::MatchAny(ty) => {
                 let values = registers.read(sources[0]).map(|value| ty.extend(value));
-                std::array::from_fn(|lane| {
-                    let equal = each_lane(groups[lane]).filter(|&l| values[l] == values[lane]);
-                    equal.map(|l| 1 << l).sum()
+                row_of(|lane| {
+                    let group = each_lane(groups[lane] as u32);
+                    group
+                        .filter(|&l| values[l] == values[lane])
+                        .map(|l| 1 << l)
+                        .sum()
                 })
             }
             Collective::Shuffle(mode) => {
-                let [values, b, c] = [0, 1, 2].map(|i| registers.read(sources[i]));
-                let (mut row, mut in_range) = ([0; LANES], [0; LANES]);
-                for lane in each_lane(active) {
-                    let source = source_lane(mode, lane as i32, b[lane] as i32, c[lane] as i32);
-                    in_range[lane] = source.is_some().into();
-                    let source = source.unwrap_or(lane);
-                    if groups[lane] >> source & 1 == 0 {
-                        let message = format!("a shuffle reads lane {source}, which takes no part");
-                        return Err((lane, Code::LaunchFailed.because(message)));
-                    }
-                    row[lane] = values[source];
+                let (b, c) = (registers.read(sources[1]), registers.read(sources[2]));
+                let (from, in_range) = source_lanes(mode, &b, &c);
+                let absent = |lane: usize| (groups[lane] >> from[lane] & 1) ^ 1;
+                let strays = (0..LANES).fold(0, |all, lane| all | absent(lane) << lane);
+                if let Some(lane) = each_lane(strays as u32 & active).next() {
+                    let message =
+                        format!("a shuffle reads lane {}, which takes no part", from[lane]);
+                    return Err((lane, Code::LaunchFailed.because(message)));
                 }
+                let values = registers.read(sources[0]);
                 if let Some(&predicate) = results.get(1) {
                     registers.write(predicate, &in_range, active);
                 }
-                row
+                row_of(|lane| values[from[lane] as usize % LANES])
             }
         };
         registers.write(results[0], &row, active);
@@ -80,24 +94,32 @@ impl Machine<'_> {
 }
 
 /// All the lanes that a mask names must give that same mask.
-fn check_agreement(groups: &[u32; LANES], active: u32) -> LaneResult {
-    let disagrees = |&lane: &usize| each_lane(groups[lane]).any(|l| groups[l] != groups[lane]);
+fn check_agreement(groups: &Row, active: u32) -> LaneResult {
+    let disagrees =
+        |&lane: &usize| each_lane(groups[lane] as u32).any(|l| groups[l] != groups[lane]);
     match each_lane(active).find(disagrees) {
         Some(lane) => Err((lane, Code::LaunchFailed.because("member masks disagree"))),
         None => Ok(()),
     }
 }
 
-/// The lane that `shfl.sync` reads, or `None` if that is outside the lane's segment.
-fn source_lane(mode: Shuffle, lane: i32, b: i32, c: i32) -> Option<usize> {
-    let (b, clamp, segment_bits) = (b & 31, c & 31, c >> 8 & 31);
-    let segment = lane & segment_bits;
-    let limit = segment | clamp & !segment_bits;
-    let source = match mode {
-        Shuffle::Up => return (lane - b >= limit).then(|| (lane - b) as usize),
-        Shuffle::Down => lane + b,
-        Shuffle::Butterfly => lane ^ b,
-        Shuffle::Index => segment | b & !segment_bits,
-    };
-    (source <= limit).then_some(source as usize)
+/// The lane that `shfl.sync` reads, and whether that was in range. If not, a lane reads itself.
+fn source_lanes(mode: Shuffle, b: &Row, c: &Row) -> (Row, Row) {
+    let (mut from, mut in_range) = ([0; LANES], [0; LANES]);
+    for i in 0..LANES {
+        let (lane, b, c) = (i as i64, b[i] as i64 & 31, c[i] as i64);
+        let (clamp, segment_bits) = (c & 31, c >> 8 & 31);
+        let segment = lane & segment_bits;
+        let limit = segment | clamp & !segment_bits;
+        let at_most = |source| (source, source <= limit);
+        let (source, valid) = match mode {
+            Shuffle::Up => (lane - b, lane - b >= limit),
+            Shuffle::Down => at_most(lane + b),
+            Shuffle::Butterfly => at_most(lane ^ b),
+            Shuffle::Index => at_most(segment | b & !segment_bits),
+        };
+        from[i] = if valid { source } else { lane } as u64;
+        in_range[i] = valid.into();
+    }
+    (from, in_range)
 }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use crate::error::{Code, Error, Result};
-use crate::isa::{Coherence, LANES, each_lane};
+use crate::isa::{Coherence, LANES, Row, each_lane};
 use crate::memory::PAGE_BYTES;
 
 const MAX_WARPS: usize = 32;
@@ -42,12 +42,12 @@ const ATOMIC_READ: usize = 2;
 const ATOMIC_WRITE: usize = 3;
 const VERBS: [&str; 4] = ["read", "write", "atomic read", "atomic update"];
 
-/// For each kind of access, the kinds that it races with.
-const CONFLICTS: [&[usize]; 4] = [
-    &[WRITE, ATOMIC_WRITE],
-    &[READ, WRITE, ATOMIC_READ, ATOMIC_WRITE],
-    &[WRITE],
-    &[READ, WRITE],
+/// Whether two kinds of access can race: one must write, and one must not be atomic.
+const CONFLICTS: [[bool; 4]; 4] = [
+    [false, true, false, true],
+    [true, true, true, true],
+    [false, true, false, false],
+    [true, true, false, false],
 ];
 
 /// Logical time, which advances at every synchronisation. Time 0 is before the launch.
@@ -85,15 +85,15 @@ impl Clock {
     }
 
     /// `groups` holds each lane's member mask.
-    pub fn sync_warp(&mut self, warp: usize, groups: &[u32; LANES], active: u32) {
+    pub fn sync_warp(&mut self, warp: usize, groups: &Row, active: u32) {
         self.now += 1;
-        if groups[0] == u32::MAX {
+        if groups[0] as u32 == u32::MAX {
             self.warp_synced[warp] = self.now;
             return;
         }
         for lane in each_lane(active) {
             let met = self.lanes_synced.entry((warp, lane)).or_default();
-            each_lane(groups[lane]).for_each(|other| met[other] = self.now);
+            each_lane(groups[lane] as u32).for_each(|other| met[other] = self.now);
         }
     }
 
@@ -152,7 +152,7 @@ impl Shadow {
     }
 
     /// Records an access to `N` aligned bytes, unless it races.
-    #[inline]
+    #[inline(always)]
     pub fn record<const N: usize>(
         &mut self,
         offset: usize,
@@ -163,33 +163,47 @@ impl Shadow {
             Some(shift) if shift <= N.ilog2() => shift,
             _ => self.narrow(N.ilog2()),
         };
-        let cells = offset >> shift..(offset + N) >> shift;
+        for cell in offset >> shift..(offset + N) >> shift {
+            self.record_cell(cell, PAGE_BYTES >> shift, accessor, clock)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn record_cell(
+        &mut self,
+        cell: usize,
+        cells: usize,
+        accessor: &Accessor,
+        clock: &Clock,
+    ) -> Result {
         let kind = accessor.kind();
-        for &other in CONFLICTS[kind] {
-            for earlier in self.kinds[other].get(cells.clone()).unwrap_or_default() {
-                if !clock.orders(earlier, accessor) {
-                    return Err(clock.race(earlier, other, accessor));
-                }
+        for (other, conflicts) in CONFLICTS[kind].into_iter().enumerate() {
+            if conflicts
+                && let Some(earlier) = self.kinds[other].get(cell)
+                && !clock.orders(earlier, accessor)
+            {
+                return Err(clock.race(earlier, other, accessor));
             }
         }
 
         let own = &mut self.kinds[kind];
         if own.is_empty() {
-            own.resize(PAGE_BYTES >> shift, Accesses::default());
+            own.resize(cells, Accesses::default());
         }
-        for cell in &mut own[cells] {
-            // Another block's access already conflicts with all that this one could.
-            if clock.in_earlier_block(cell) {
-                continue;
-            }
-            if clock.orders(cell, accessor) {
-                *cell = Accesses::default();
-            }
-            *cell = Accesses {
+        let earlier = own[cell];
+        // Another block's access already conflicts with all that this one could.
+        if !clock.in_earlier_block(&earlier) {
+            let kept = if clock.orders(&earlier, accessor) {
+                0
+            } else {
+                u32::MAX
+            };
+            own[cell] = Accesses {
                 time: clock.now,
                 line: accessor.line,
-                warps: cell.warps | 1 << accessor.warp,
-                lanes: cell.lanes | 1 << accessor.lane,
+                warps: earlier.warps & kept | 1 << accessor.warp,
+                lanes: earlier.lanes & kept | 1 << accessor.lane,
             };
         }
         Ok(())

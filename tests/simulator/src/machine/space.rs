@@ -75,7 +75,7 @@ impl<'a> AddressSpace<'a> {
     }
 
     /// Checks and records an access, and returns its bytes.
-    #[inline]
+    #[inline(always)]
     pub fn bytes<const N: usize>(
         &mut self,
         address: u64,

@@ -3,11 +3,9 @@
 //! Lanes that part at a branch meet again at its immediate post-dominator. They can also meet
 //! earlier: those that reach a barrier or a collective first are parked until the others come.
 
-use std::array;
-
 use super::{LaneResult, Machine, collective, coordinates};
 use crate::error::{Code, Result};
-use crate::isa::{Branch, Instruction, LANES, Op, Registers, Row, Special, each_lane};
+use crate::isa::{Branch, Instruction, LANES, Op, Registers, Row, Special, each_lane, row_of};
 
 /// Far more than any real warp issues: past it, the kernel counts as hung.
 const WATCHDOG_INSTRUCTIONS: u64 = 1 << 27;
@@ -118,7 +116,7 @@ impl Warp {
                 let other = registers.read(sources[2]);
                 // A second result joins the comparison's complement.
                 for (&result, flip) in results.iter().zip(0..) {
-                    let row = array::from_fn(|lane| join(holds[lane] ^ flip, other[lane]));
+                    let row = row_of(|lane| join(holds[lane] ^ flip, other[lane]));
                     registers.write(result, &row, active);
                 }
             }
@@ -134,7 +132,8 @@ impl Warp {
             Op::Unpack(bits) => {
                 let whole = registers.read(sources[0]);
                 for (&result, position) in results.iter().zip(0..) {
-                    registers.write(result, &whole.map(|w| w >> (position * bits)), active);
+                    let part = row_of(|lane| whole[lane] >> (position * bits));
+                    registers.write(result, &part, active);
                 }
             }
             Op::Special(special) => {
@@ -147,8 +146,7 @@ impl Warp {
                 machine.access(registers, instruction, access, self.index, active)?;
             }
             Op::Collective(kind) => {
-                let masks = registers.read(sources[sources.len() - 1]);
-                let members = collective::members(&masks, active)? & self.lanes;
+                let members = collective::members(registers, instruction, active)? & self.lanes;
                 if let Some(active) = self.gather(pc, active, members) {
                     machine.collective(registers, instruction, *kind, self.index, active)?;
                 }
@@ -163,17 +161,16 @@ impl Warp {
 
     fn special(&self, machine: &Machine, special: Special) -> Row {
         let launch = machine.launch;
-        array::from_fn(|lane| {
-            let thread = (self.index * LANES + lane) as u64;
-            u64::from(match special {
-                Special::Thread(0) if launch.block[1..] == [1, 1] => thread as u32,
-                Special::Thread(axis) => coordinates(thread, launch.block)[axis],
-                Special::BlockSize(axis) => launch.block[axis],
-                Special::Block(axis) => machine.block[axis],
-                Special::GridSize(axis) => launch.grid[axis],
-                Special::Lane(of_lane) => of_lane(lane as u32),
-            })
-        })
+        let thread = |lane| (self.index * LANES + lane) as u64;
+        let everywhere = |value: u32| [value.into(); LANES];
+        match special {
+            Special::Thread(0) if launch.block[1..] == [1, 1] => row_of(thread),
+            Special::Thread(axis) => row_of(|l| coordinates(thread(l), launch.block)[axis].into()),
+            Special::BlockSize(axis) => everywhere(launch.block[axis]),
+            Special::Block(axis) => everywhere(machine.block[axis]),
+            Special::GridSize(axis) => everywhere(launch.grid[axis]),
+            Special::Lane(of_lane) => row_of(|lane| of_lane(lane as u32).into()),
+        }
     }
 
     fn branch(
