@@ -1,1 +1,51 @@
-//! Picks an LLM's next token.
+//! Picks an LLM's next token, on the CPU or on a CUDA GPU.
+//!
+//! Logits, parameters, history, seed, sequence index and step decide the token and its logprobs,
+//! bit for bit. The back end, the instruction set, the thread count and the batch do not.
+//!
+//! For one sequence, use a [`Sampler`]:
+//!
+//! ```
+//! use sampler_host::{Sampler, SamplingParams};
+//!
+//! let params = SamplingParams::builder().temperature(0.8).top_k(2).seed(7).build()?;
+//! let mut sampler = Sampler::with_params(params);
+//! let token = sampler.sample(&[0.5f32, 2.0, -1.0, 1.5])?;
+//! sampler.accept(token)?;
+//! assert!(token == 1 || token == 3);
+//! # Ok::<(), sampler_host::Error>(())
+//! ```
+//!
+//! For many, use a [`BatchSampler`]: a [`CpuSampler`], or with the feature `cuda` a
+//! `cuda::CudaSampler`.
+
+mod batch;
+mod capacity;
+mod cpu;
+mod draws;
+mod error;
+pub mod limits;
+mod logits;
+mod params;
+mod processor;
+mod sampler;
+mod sequence;
+mod slots;
+mod snapshot;
+mod speculation;
+mod state;
+
+pub use batch::BatchSampler;
+pub use capacity::Capacity;
+pub use cpu::{CpuSampler, InstructionSet, Threads};
+pub use draws::{Draw, Draws, TokenLogprob};
+pub use error::{Error, Result, RowError};
+pub use half::{bf16, f16};
+pub use logits::{Logit, Logits};
+pub use params::{LogprobsMode, SamplingParams, SamplingParamsBuilder};
+pub use processor::{DeviceRows, Processor, ProcessorError, StagedRows};
+pub use sampler::{Sampler, SamplerConfig, SamplerIdentity};
+pub use sampler_kernels::philox::Philox;
+pub use sequence::Sequence;
+pub use slots::{Pair, SlotId};
+pub use speculation::{Acceptance, Draft, Verdict, Verdicts};

@@ -81,6 +81,38 @@ impl<'a> Edits<'a> {
         self.slot.header.state.entries != 0
     }
 
+    /// Whether any logit may change.
+    #[inline(always)]
+    pub fn has_any(&self) -> bool {
+        self.has_dense_bias() | self.has_mask() | self.has_entries()
+    }
+
+    /// A bit for each member of a group that the mask allows.
+    #[inline(always)]
+    pub fn allowed_in(&self, group: u32) -> u64 {
+        if self.has_mask() {
+            self.slot.mask_of_group(group)
+        } else {
+            u64::MAX
+        }
+    }
+
+    /// A bit for each member of a group that has an entry.
+    #[inline(always)]
+    pub fn entries_in(&self, group: u32) -> u64 {
+        if self.has_entries() {
+            self.slot.touched_of_group(group)
+        } else {
+            0
+        }
+    }
+
+    /// Whether any logit of a group may change.
+    #[inline(always)]
+    pub fn touches(&self, group: u32) -> bool {
+        self.has_dense_bias() | (self.entries_in(group) | !self.allowed_in(group) != 0)
+    }
+
     /// The edits that are particular to one token: all between the dense bias and the mask.
     #[inline(always)]
     pub fn apply_entry(&self, logit: f32, entry: &Entry) -> f32 {

@@ -110,16 +110,28 @@ impl Weigher {
         fma(near_one, scale, 0.5)
     }
 
+    /// The value whose integer part is [`share`](Self::share), for converting a vector at a time.
+    #[inline(always)]
+    pub fn unrounded_share(&self, logit: f32, group_max: f32) -> f32 {
+        self.fixed_point(logit, group_max, SHARE_BITS)
+    }
+
     /// A token's share of its group. The shares of a group add up to at most 2^31.
     #[inline(always)]
     pub fn share(&self, logit: f32, group_max: f32) -> u32 {
-        truncate(self.fixed_point(logit, group_max, SHARE_BITS))
+        self.unrounded_share(logit, group_max) as u32
+    }
+
+    /// The value whose integer part is [`group_weight`](Self::group_weight).
+    #[inline(always)]
+    pub fn unrounded_group_weight(&self, group_max: f32, row_max: f32) -> f32 {
+        self.fixed_point(group_max, row_max, GROUP_WEIGHT_BITS)
     }
 
     /// A group's weight.
     #[inline(always)]
     pub fn group_weight(&self, group_max: f32, row_max: f32) -> u64 {
-        self.fixed_point(group_max, row_max, GROUP_WEIGHT_BITS) as u64
+        self.unrounded_group_weight(group_max, row_max) as u64
     }
 
     /// A token's mass.
@@ -141,23 +153,15 @@ impl Weigher {
     /// written into a float's bits joins the powers of two by straight lines.
     #[inline(always)]
     pub fn rough_weight(&self, logit: f32, max: f32) -> f32 {
+        f32::from_bits(self.rough_weight_bits(logit, max) as u32)
+    }
+
+    /// The value whose integer part is the bits of [`rough_weight`](Self::rough_weight).
+    #[inline(always)]
+    pub fn rough_weight_bits(&self, logit: f32, max: f32) -> f32 {
         const ONE: f32 = 1f32.to_bits() as f32;
         let gap = at_least(self.scaled_gap(logit, max), self.floor);
-        f32::from_bits(truncate(fma(gap, self.rate * power_of_two(23), ONE)))
-    }
-}
-
-/// `value as u32` for `0 <= value < 2^31`, without the range checks that x86 would add.
-#[inline(always)]
-fn truncate(value: f32) -> u32 {
-    cfg_select! {
-        target_arch = "x86_64" => {
-            let value = at_least(value, 0.0);
-            let value = if value < 2e9 { value } else { 2e9 };
-            // SAFETY: the two lines above leave a number that an `i32` can hold.
-            unsafe { value.to_int_unchecked::<i32>() as u32 }
-        }
-        _ => value as u32,
+        fma(gap, self.rate * power_of_two(23), ONE)
     }
 }
 

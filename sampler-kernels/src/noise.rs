@@ -137,6 +137,13 @@ impl Luck {
         Self((quarter_octaves as i32 - Self::OFFSET).clamp(0, 255) as u8)
     }
 
+    /// The luck of four groups, the first in the lowest byte.
+    #[inline(always)]
+    pub fn of_quad([a, b, c, d]: [u32; 4]) -> u32 {
+        let byte = |word| u32::from(Self::of(word).0);
+        byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24
+    }
+
     /// At least `-ln(E)` of every member, up to rounding.
     #[inline(always)]
     pub fn bound(self) -> f32 {

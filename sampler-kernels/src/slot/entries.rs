@@ -84,6 +84,12 @@ impl Slot<'_> {
         self.word(self.layout.touched + index)
     }
 
+    /// The same bits for one group.
+    #[inline(always)]
+    pub fn touched_of_group(&self, group: u32) -> u64 {
+        self.group_bits(self.layout.touched, group)
+    }
+
     /// Whether a token has an entry.
     #[inline(always)]
     pub fn has_entry(&self, token: u32) -> bool {

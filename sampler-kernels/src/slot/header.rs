@@ -91,6 +91,12 @@ impl Settings {
     pub fn has(&self, feature: Feature) -> bool {
         self.features & feature as u32 != 0
     }
+
+    /// Whether the tokens of the history get entries.
+    #[inline(always)]
+    pub fn tracks_tokens(&self) -> bool {
+        (self.penalty_window | self.ngram_size) != 0
+    }
 }
 
 /// Where a sequence stands.

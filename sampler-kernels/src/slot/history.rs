@@ -54,7 +54,7 @@ impl SlotMut<'_> {
         let Header { settings, state } = &*self.header;
         let (position, window) = (state.len, settings.penalty_window);
         let (has_penalties, has_ngrams) = (window != 0, settings.ngram_size != 0);
-        if !(has_penalties | has_ngrams) {
+        if !settings.tracks_tokens() {
             return;
         }
         let first_counted = settings.prompt_ignore_length.min(state.prompt_len);

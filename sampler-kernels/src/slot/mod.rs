@@ -67,6 +67,18 @@ impl<'a> Slot<'a> {
         self.word(self.layout.mask + index)
     }
 
+    /// The mask's bits for one group.
+    #[inline(always)]
+    pub fn mask_of_group(&self, group: u32) -> u64 {
+        self.group_bits(self.layout.mask, group)
+    }
+
+    #[inline(always)]
+    fn group_bits(&self, table: u32, group: u32) -> u64 {
+        let [low, high] = self.words(table + 2 * group);
+        u64::from(high) << 32 | u64::from(low)
+    }
+
     /// A token's dense bias, which is padded to whole groups.
     #[inline(always)]
     pub fn dense_bias(&self, id: u32) -> f32 {

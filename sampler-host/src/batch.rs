@@ -1,0 +1,110 @@
+//! The calls that both back ends offer.
+
+use crate::error::{check_capacity, check_length, check_tokens};
+use crate::{
+    Acceptance, Capacity, Draft, Draws, Logits, Pair, Processor, Result, SamplingParams, Sequence,
+    SlotId, TokenLogprob, Verdicts,
+};
+
+pub(crate) mod sealed {
+    pub trait Sealed {}
+}
+
+/// Samples for many sequences at once, each with its own parameters and history.
+///
+/// A sequence lives in a *slot* from [`insert`](Self::insert) to [`remove`](Self::remove). A call
+/// [pairs](Pair) rows of logits with slots, so requests can join, leave and change rows freely.
+/// Every back end gives the same bits, and a call that returns an error has changed nothing.
+///
+/// On a GPU, the calls that return results wait for them, and the others only enqueue work.
+///
+/// ```
+/// use sampler_host::{BatchSampler, Capacity, CpuSampler, Logits, Pair, SamplingParams, Sequence};
+///
+/// let mut sampler = CpuSampler::new(Capacity::new(3).slots(8))?;
+/// let greedy = sampler.insert(&Sequence::new(SamplingParams::default()))?;
+/// let params = SamplingParams::builder().temperature(0.8).bad_token_ids([0, 1]).random_seed();
+/// let banning = sampler.insert(&Sequence::new(params.build()?))?;
+///
+/// let logits = Logits::new(&[1.0f32, 3.0, 2.0, 9.0, 0.0, 0.0], 3)?;
+/// let draws = sampler.sample(logits, &[Pair::new(0, greedy), Pair::new(1, banning)])?;
+/// assert!(draws.tokens().eq([Ok(1), Ok(2)]));
+/// # Ok::<(), sampler_host::Error>(())
+/// ```
+pub trait BatchSampler: Send + sealed::Sealed {
+    /// The sizes that the sampler was built for.
+    fn capacity(&self) -> &Capacity;
+
+    /// Puts a sequence in a free slot.
+    fn insert(&mut self, sequence: &Sequence) -> Result<SlotId>;
+
+    /// Frees a slot.
+    fn remove(&mut self, slot: SlotId) -> Result<()>;
+
+    /// Copies a sequence into a free slot, under the given [index](Sequence::with_index).
+    fn fork(&mut self, slot: SlotId, index: u32) -> Result<SlotId>;
+
+    /// Records a forced token, as if it had been drawn.
+    fn push(&mut self, slot: SlotId, token: u32) -> Result<()>;
+
+    /// Takes back the last `count` tokens of the output, and their steps.
+    fn roll_back(&mut self, slot: SlotId, count: usize) -> Result<()>;
+
+    /// Changes a sequence's parameters. It goes on as if it had had them from the start.
+    fn set_params(&mut self, slot: SlotId, params: &SamplingParams) -> Result<()>;
+
+    /// Allows only some tokens, until the mask is replaced or lifted with `None`.
+    ///
+    /// Bit `id % 32` of word `id / 32` allows token `id`, as in llguidance and XGrammar. There are
+    /// `vocab.div_ceil(32)` words, or `vocab / 32 + 1`.
+    fn set_mask(&mut self, slot: SlotId, mask: Option<&[u32]>) -> Result<()>;
+
+    /// A slot's sequence as it stands, ready to be stored or inserted elsewhere.
+    fn save(&mut self, slot: SlotId) -> Result<Sequence>;
+
+    /// Draws a token for each pair and records it in the pair's slot.
+    fn sample(&mut self, logits: Logits<'_>, pairs: &[Pair]) -> Result<&Draws>;
+
+    /// [`sample`](Self::sample), with `processor` editing the rows of the pairs whose indices are
+    /// in `opted`. The other rows cost no more than before.
+    fn sample_with(
+        &mut self,
+        logits: Logits<'_>,
+        pairs: &[Pair],
+        opted: &[usize],
+        processor: &mut Processor<'_>,
+    ) -> Result<&Draws>;
+
+    /// The raw logprob and rank of `tokens[i]` in row `i`, with the `top` most likely tokens, as
+    /// prompt logprobs need. No slot is involved.
+    fn score(&mut self, logits: Logits<'_>, tokens: &[u32], top: usize) -> Result<&Draws>;
+
+    /// Checks drafts against the target model's logits, and records the tokens that result.
+    ///
+    /// Each position sees the edits and filters of the history that it would have had. A slot's
+    /// mask applies at every position. A draft that fails at any position records nothing.
+    fn verify(
+        &mut self,
+        target: Logits<'_>,
+        drafts: &[Draft<'_>],
+        rule: Acceptance<'_>,
+    ) -> Result<Verdicts<'_>>;
+
+    /// Every token that the pair's next draw could give, best first. Nothing is recorded.
+    fn distribution(&mut self, logits: Logits<'_>, pair: Pair) -> Result<Vec<TokenLogprob>>;
+
+    /// The pair's row after biases, penalties, bans and the mask. Nothing is recorded.
+    fn edited_logits(&mut self, logits: Logits<'_>, pair: Pair) -> Result<Vec<f32>>;
+}
+
+pub(crate) fn check_score(
+    logits: &Logits,
+    tokens: &[u32],
+    top: usize,
+    capacity: &Capacity,
+) -> Result<()> {
+    check_length("tokens", tokens.len(), logits.rows())?;
+    check_capacity("batch", tokens.len(), capacity.pairs())?;
+    check_capacity("logprobs", top, capacity.logprobs)?;
+    check_tokens("tokens", tokens, capacity.vocab)
+}

@@ -1,0 +1,242 @@
+//! The SIMD passes, offered to the shared plan of a step.
+
+use fearless_simd::prelude::*;
+use sampler_kernels::edit::Edits;
+use sampler_kernels::mass::{Mass, Weigher};
+use sampler_kernels::outcome::{Kept, TopToken};
+use sampler_kernels::plan::{Crossing, Measure, Prospects, RoughMass, Row, Sweep};
+use sampler_kernels::race::{Race, Runner};
+use sampler_kernels::rank::{Key, Span};
+use sampler_kernels::slot::Slot;
+
+use super::isa::vectorized;
+use super::race::race_list;
+use super::scan::{apply_edits, largest, scan};
+use super::source::Source;
+use super::view::{View, sort};
+use super::workspace::{Input, Scratch};
+
+pub(super) struct CpuRow<'a, S> {
+    pub simd: S,
+    pub input: Input<'a>,
+    pub slot: Slot<'a>,
+    pub scratch: &'a mut Scratch,
+    pub top: &'a mut [TopToken],
+    pub source: Source<'a>,
+    pub max: f32,
+}
+
+/// The row as the passes see it. Unlike a method, it leaves the other scratch free to be borrowed.
+macro_rules! view {
+    ($row:expr) => {
+        View {
+            simd: $row.simd,
+            source: &$row.source,
+            maxima: if $row.source.edits.is_some() {
+                &$row.scratch.edited_maxima
+            } else {
+                &$row.scratch.maxima
+            },
+            max: $row.max,
+        }
+    };
+}
+
+impl<'a, S: Simd> CpuRow<'a, S> {
+    fn draft(&self, kept: &Kept) -> Option<Source<'a>> {
+        let edits = Edits {
+            holds_end: kept.holds_end != 0,
+            ..Edits::new(self.slot, false)
+        };
+        self.input.draft.map(|values| Source::new(values, edits))
+    }
+
+    #[inline(never)]
+    fn scan(&mut self) -> bool {
+        vectorized!(
+            self.simd,
+            scan(self.simd, self.source.values, &mut self.scratch.maxima)
+        )
+    }
+}
+
+// The plan calls most passes from several places, so they are kept out of line.
+impl<S: Simd> Row for CpuRow<'_, S> {
+    const PATIENCE: f32 = 0.0;
+
+    #[inline(never)]
+    fn summarise(&mut self, holds_end: bool) -> f32 {
+        let edits = Edits {
+            holds_end,
+            ..Edits::new(self.slot, self.input.processed.is_some())
+        };
+        self.source = Source::new(self.input.processed.unwrap_or(self.input.model), edits);
+        if !self.scan() {
+            self.max = f32::INFINITY;
+            return self.max;
+        }
+        vectorized!(self.simd, {
+            if let Some(edits) = &self.source.edits {
+                let Scratch {
+                    maxima,
+                    edited_maxima,
+                    stale,
+                    ..
+                } = self.scratch;
+                edited_maxima.copy_from_slice(maxima);
+                apply_edits(self.simd, &self.source, edits, edited_maxima, stale);
+            }
+            self.max = largest(self.simd, view!(self).maxima);
+        });
+        self.max
+    }
+
+    #[inline(always)]
+    fn summarise_raw(&mut self) -> f32 {
+        self.source = Source::unedited(self.input.model);
+        if self.input.processed.is_some() {
+            self.scan();
+        }
+        self.max = largest(self.simd, &self.scratch.maxima);
+        self.max
+    }
+
+    fn max(&self) -> f32 {
+        self.max
+    }
+
+    fn is_edited(&self) -> bool {
+        self.source.edits.is_some() || self.input.processed.is_some()
+    }
+
+    fn logit(&self, id: u32) -> f32 {
+        self.source.logit(id)
+    }
+
+    fn draft_logit(&self, id: u32, draft: &Kept) -> f32 {
+        self.draft(draft)
+            .map_or(f32::NEG_INFINITY, |draft| draft.logit(id))
+    }
+
+    #[inline(never)]
+    fn first(&mut self) -> Key {
+        vectorized!(self.simd, view!(self).first())
+    }
+
+    #[inline(never)]
+    fn floor(&mut self, k: u32) -> Key {
+        vectorized!(self.simd, view!(self).floor(k))
+    }
+
+    #[inline(never)]
+    fn count(&mut self, cut: Key) -> u32 {
+        vectorized!(self.simd, view!(self).count(cut))
+    }
+
+    #[inline(never)]
+    fn mass(&mut self, cut: Key, weigher: Weigher) -> Mass {
+        vectorized!(self.simd, view!(self).mass(cut, weigher))
+    }
+
+    #[inline(never)]
+    fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> RoughMass {
+        vectorized!(self.simd, view!(self).rough_mass(cut, weigher, sweep))
+    }
+
+    #[inline(never)]
+    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing> {
+        vectorized!(
+            self.simd,
+            view!(self).cross(span, measure, goal, &mut self.scratch.bins)
+        )
+    }
+
+    #[inline(never)]
+    fn gather(&mut self, span: Span) -> Option<u32> {
+        vectorized!(self.simd, view!(self).gather(span, &mut self.scratch.list))
+    }
+
+    #[inline(never)]
+    fn sort(&mut self, len: u32, wanted: u32) {
+        vectorized!(
+            self.simd,
+            sort(&mut self.scratch.list[..len as usize], wanted as usize)
+        );
+    }
+
+    fn listed(&self, place: u32) -> Key {
+        self.scratch.list[place as usize]
+    }
+
+    #[inline(never)]
+    fn list_mass(&mut self, len: u32, weigher: Weigher) -> Mass {
+        vectorized!(self.simd, {
+            let mut total = 0;
+            for keys in self.scratch.list[..len as usize].chunks(16) {
+                total += view!(self).masses(keys, weigher).sum::<Mass>();
+            }
+            total
+        })
+    }
+
+    #[inline(never)]
+    fn list_within(&mut self, len: u32, weigher: Weigher, limit: Mass) -> u32 {
+        vectorized!(self.simd, {
+            let (mut ahead, mut within) = (0, 0);
+            for keys in self.scratch.list[..len as usize].chunks(16) {
+                for mass in view!(self).masses(keys, weigher) {
+                    within += u32::from(ahead < limit);
+                    ahead += mass;
+                }
+                if ahead >= limit {
+                    break;
+                }
+            }
+            within
+        })
+    }
+
+    #[inline(never)]
+    fn race_list(&mut self, len: u32, race: &Race) -> Runner {
+        let draft = race
+            .residual
+            .and_then(|residual| self.draft(residual.draft));
+        vectorized!(
+            self.simd,
+            race_list(
+                &self.scratch.list[..len as usize],
+                race,
+                draft.as_ref(),
+                Runner::NOBODY
+            )
+        )
+    }
+
+    #[inline(never)]
+    fn prospects(&mut self, race: &Race) -> Prospects {
+        vectorized!(
+            self.simd,
+            view!(self).prospects(race, &mut self.scratch.luck)
+        )
+    }
+
+    #[inline(never)]
+    fn race_from(&mut self, lead: f32, race: &Race) -> Runner {
+        let draft = race
+            .residual
+            .and_then(|residual| self.draft(residual.draft));
+        vectorized!(
+            self.simd,
+            view!(self).race_from(lead, race, &self.scratch.luck, draft.as_ref())
+        )
+    }
+
+    fn report_top(&mut self, len: u32, kept: &Kept) {
+        for (top, &key) in self.top.iter_mut().zip(&self.scratch.list[..len as usize]) {
+            *top = TopToken {
+                id: key.id(),
+                logprob: kept.logprob(key),
+            };
+        }
+    }
+}

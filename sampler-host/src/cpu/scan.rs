@@ -1,0 +1,203 @@
+//! The one pass over a whole row, which finds each group's maximum.
+
+use fearless_simd::prelude::*;
+use sampler_kernels::edit::{BANNED, Edits, is_valid};
+
+use super::source::{GROUP, Group, Source, widen_bf16, widen_f16};
+use crate::logits::Values;
+
+/// Writes the maxima of the unedited row. Returns whether every logit is valid.
+#[inline(always)]
+pub(super) fn scan<S: Simd>(simd: S, values: Values, maxima: &mut [f32]) -> bool {
+    // The bulk goes a vector of groups at a time, and only says whether it saw anything suspect.
+    let bulk = values.len() / (GROUP * S::f32s::LEN) * S::f32s::LEN;
+    let is_clean = match values {
+        Values::F32(values) => scan_f32(simd, values, &mut maxima[..bulk]),
+        Values::F16(bits) => scan_16(simd, bits, &mut maxima[..bulk], 0x7c00, widen_f16),
+        Values::Bf16(bits) => scan_16(simd, bits, &mut maxima[..bulk], 0x7f80, widen_bf16),
+    };
+    let (source, mut spare, mut is_all_valid) = (Source::unedited(values), [0.0; GROUP], true);
+    let first = if is_clean { bulk } else { 0 };
+    for (group, max) in maxima[..source.groups()].iter_mut().enumerate().skip(first) {
+        let logits = source.group(group, &mut spare);
+        is_all_valid &= logits
+            .iter()
+            .fold(true, |all, &logit| all & is_valid(logit));
+        *max = largest(simd, logits);
+    }
+    is_all_valid
+}
+
+/// The largest of a whole number of vectors.
+#[inline(always)]
+pub(super) fn largest<S: Simd>(simd: S, values: &[f32]) -> f32 {
+    let mut max = S::f32s::splat(simd, BANNED);
+    for group in values.as_chunks::<GROUP>().0 {
+        max = max.max(fold(simd, group));
+    }
+    max.reduce_max()
+}
+
+/// One vector that holds a group's maximum in some lane.
+#[inline(always)]
+fn fold<S: Simd>(simd: S, group: &Group) -> S::f32s {
+    let mut max = S::f32s::from_slice(simd, &group[..S::f32s::LEN]);
+    for lanes in group.chunks_exact(S::f32s::LEN).skip(1) {
+        max = max.max(S::f32s::from_slice(simd, lanes));
+    }
+    max
+}
+
+/// Reduces as many vectors as there are lanes to one, whose lane `i` merges all lanes of vector `i`.
+/// That takes one merge for each vector, where reducing them one by one would take up to four.
+macro_rules! merge_lanes {
+    ($lanes:expr, |$index:ident| $vector:expr, |$a:ident, $b:ident| $merge:expr) => {{
+        macro_rules! pair {
+            ($left:expr, $right:expr) => {{
+                let ($a, $b) = $left.deinterleave($right);
+                $merge
+            }};
+        }
+        macro_rules! one {
+            ($at:expr) => {{
+                let $index: usize = $at;
+                $vector
+            }};
+        }
+        macro_rules! four {
+            ($at:expr) => {
+                pair!(
+                    pair!(one!($at), one!($at + 1)),
+                    pair!(one!($at + 2), one!($at + 3))
+                )
+            };
+        }
+        let mut merged = four!(0);
+        if $lanes >= 8 {
+            merged = pair!(merged, four!(4));
+        }
+        if $lanes == 16 {
+            merged = pair!(merged, pair!(four!(8), four!(12)));
+        }
+        merged
+    }};
+}
+
+#[inline(always)]
+fn scan_f32<S: Simd>(simd: S, values: &[f32], maxima: &mut [f32]) -> bool {
+    let lanes = S::f32s::LEN;
+    // `max` may drop a NaN, but a sum keeps it, and keeps +inf or turns it into one.
+    let mut sum = S::f32s::splat(simd, 0.0);
+    for (groups, maxima) in values
+        .as_chunks::<GROUP>()
+        .0
+        .chunks_exact(lanes)
+        .zip(maxima.chunks_exact_mut(lanes))
+    {
+        let merged = merge_lanes!(
+            lanes,
+            |index| {
+                let mut max = S::f32s::from_slice(simd, &groups[index][..lanes]);
+                let mut group_sum = max;
+                for values in groups[index].chunks_exact(lanes).skip(1) {
+                    let vector = S::f32s::from_slice(simd, values);
+                    (max, group_sum) = (max.max(vector), group_sum + vector);
+                }
+                sum += group_sum;
+                max
+            },
+            |a, b| a.max(b)
+        );
+        merged.store_slice(maxima);
+    }
+    sum.simd_lt(f32::INFINITY).all_true()
+}
+
+/// Compares 16-bit floats as integers, twice as many to a vector. `infinity` is the bits of +inf.
+#[inline(always)]
+fn scan_16<S: Simd>(
+    simd: S,
+    bits: &[u16],
+    maxima: &mut [f32],
+    infinity: u16,
+    widen: impl Fn(u16) -> f32,
+) -> bool {
+    let lanes = S::f32s::LEN;
+    // Negative NaNs are the largest as unsigned integers. Positive ones show in the maxima.
+    let mut unsigned_max = S::u16s::splat(simd, 0);
+    let mut ordered_max = S::i32s::splat(simd, i32::MIN);
+    for (groups, maxima) in bits
+        .as_chunks::<GROUP>()
+        .0
+        .chunks_exact(lanes)
+        .zip(maxima.chunks_exact_mut(lanes))
+    {
+        let merged: S::i32s = merge_lanes!(
+            lanes,
+            |index| {
+                let mut max = S::i16s::splat(simd, i16::MIN);
+                for bits in groups[index].chunks_exact(2 * lanes) {
+                    let unsigned = S::u16s::from_slice(simd, bits);
+                    unsigned_max = unsigned_max.max(unsigned);
+                    let signed: S::i16s = unsigned.bitcast();
+                    max = max.max(signed ^ ((signed >> 15) & i16::MAX));
+                }
+                max.bitcast::<S::i32s>()
+            },
+            |a, b| a
+                .bitcast::<S::i16s>()
+                .max(b.bitcast::<S::i16s>())
+                .bitcast::<S::i32s>()
+        );
+        let ordered = merged.max(merged << 16) >> 16;
+        ordered_max = ordered_max.max(ordered);
+        let max_bits = ordered ^ ((ordered >> 15) & i32::from(i16::MAX));
+        for (max, &bits) in maxima.iter_mut().zip(max_bits.as_slice()) {
+            *max = widen(bits as u16);
+        }
+    }
+    unsigned_max.reduce_max() <= 0x8000 | infinity && ordered_max.reduce_max() < infinity.into()
+}
+
+/// Turns the maxima of the unedited row into those of the edited one. `stale` is scratch.
+#[inline(always)]
+pub(super) fn apply_edits<S: Simd>(
+    simd: S,
+    source: &Source,
+    edits: &Edits,
+    maxima: &mut [f32],
+    stale: &mut [u32],
+) {
+    let entries = edits.slot.header.state.entries;
+    let mut count = 0;
+    if edits.has_dense_bias() || edits.has_mask() {
+        for (group, max) in (0..).zip(&mut maxima[..source.groups()]) {
+            let is_open = edits.allowed_in(group) != 0;
+            *max = if is_open { *max } else { BANNED };
+            stale[count] = group;
+            count += usize::from(is_open && edits.touches(group));
+        }
+    } else {
+        // A group is read again only if the token that held its maximum has fallen. NaN marks it.
+        for place in 0..entries {
+            let entry = edits.slot.entry(place);
+            let (group, before) = (
+                entry.token / GROUP as u32,
+                source.unedited_logit(entry.token),
+            );
+            let (max, after) = (
+                &mut maxima[group as usize],
+                edits.apply_entry(before, &entry),
+            );
+            let has_fallen = (before == *max) & (after < before);
+            let raised = if after > *max { after } else { *max };
+            *max = if has_fallen { f32::NAN } else { raised };
+            stale[count] = group;
+            count += usize::from(has_fallen);
+        }
+    }
+    let mut spare = [0.0; GROUP];
+    for &group in &stale[..count] {
+        maxima[group as usize] = largest(simd, source.group(group as usize, &mut spare));
+    }
+}

@@ -1,0 +1,208 @@
+//! Reading a row group by group, widened and edited.
+
+use fearless_simd::prelude::*;
+use sampler_kernels::edit::{BANNED, Edits, add_bias};
+use sampler_kernels::rank::Key;
+
+use crate::logits::Values;
+
+pub(super) const GROUP: usize = sampler_kernels::GROUP as usize;
+
+/// The logits of one group.
+pub(super) type Group = [f32; GROUP];
+
+#[inline(always)]
+pub(super) fn widen_bf16(bits: u16) -> f32 {
+    f32::from_bits(u32::from(bits) << 16)
+}
+
+/// Has no branch and no subnormal operand, so that loops over it vectorise and never stall.
+#[inline(always)]
+pub(super) fn widen_f16(bits: u16) -> f32 {
+    let (sign, magnitude) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7fff));
+    let subnormal = (magnitude as i32 as f32 / (1 << 24) as f32).to_bits();
+    let exponent_shift = if magnitude >= 0x7c00 {
+        255 - 31
+    } else {
+        127 - 15
+    };
+    let normal = (magnitude << 13) + (exponent_shift << 23);
+    f32::from_bits(sign | if magnitude < 0x400 { subnormal } else { normal })
+}
+
+#[inline(always)]
+fn widen_into(values: Values, out: &mut [f32]) {
+    match values {
+        Values::F32(values) => out
+            .iter_mut()
+            .zip(values)
+            .for_each(|(out, &value)| *out = value),
+        Values::F16(bits) => out
+            .iter_mut()
+            .zip(bits)
+            .for_each(|(out, &bits)| *out = widen_f16(bits)),
+        Values::Bf16(bits) => out
+            .iter_mut()
+            .zip(bits)
+            .for_each(|(out, &bits)| *out = widen_bf16(bits)),
+    }
+}
+
+pub(crate) fn widen(values: Values) -> Vec<f32> {
+    let mut out = vec![0.0; values.len()];
+    widen_into(values, &mut out);
+    out
+}
+
+/// A row and the edits that apply to it.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub values: Values<'a>,
+    /// `None` where they would change nothing.
+    pub edits: Option<Edits<'a>>,
+}
+
+impl<'a> Source<'a> {
+    #[inline(always)]
+    pub fn new(values: Values<'a>, edits: Edits<'a>) -> Self {
+        Self {
+            values,
+            edits: edits.has_any().then_some(edits),
+        }
+    }
+
+    #[inline(always)]
+    pub fn unedited(values: Values<'a>) -> Self {
+        Self {
+            values,
+            edits: None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn groups(&self) -> usize {
+        self.values.len().div_ceil(GROUP)
+    }
+
+    #[inline(always)]
+    pub fn unedited_logit(&self, id: u32) -> f32 {
+        match self.values {
+            Values::F32(values) => values[id as usize],
+            Values::F16(bits) => widen_f16(bits[id as usize]),
+            Values::Bf16(bits) => widen_bf16(bits[id as usize]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn logit(&self, id: u32) -> f32 {
+        let logit = self.unedited_logit(id);
+        self.edits.map_or(logit, |edits| edits.apply(logit, id))
+    }
+
+    /// A group's edited logits, with bans past the end of the row. `spare` is used only if the row
+    /// does not hold them as they are.
+    #[inline(always)]
+    pub fn group<'b>(&'b self, group: usize, spare: &'b mut Group) -> &'b Group {
+        let (start, index) = (group * GROUP, group as u32);
+        let edits = self.edits.as_ref().filter(|edits| edits.touches(index));
+        if let (Values::F32(values), None) = (self.values, edits)
+            && let Some(logits) = values[start..].first_chunk()
+        {
+            return logits;
+        }
+        if start + GROUP <= self.values.len() {
+            widen_into(self.values.slice(start, GROUP), spare);
+        } else {
+            self.widen_last(start, spare);
+        }
+        if let Some(edits) = edits {
+            edit(edits, index, spare);
+        }
+        spare
+    }
+
+    #[cold]
+    fn widen_last(&self, start: usize, logits: &mut Group) {
+        logits.fill(BANNED);
+        widen_into(self.values.slice(start, self.values.len() - start), logits);
+    }
+}
+
+/// [`Edits::apply`] for a whole group.
+#[inline(always)]
+fn edit(edits: &Edits, group: u32, logits: &mut Group) {
+    let first = group * GROUP as u32;
+    if edits.has_dense_bias() {
+        let biases: [u32; GROUP] = edits.slot.dense_bias_bits(first);
+        for (logit, bias) in logits.iter_mut().zip(biases) {
+            *logit = add_bias(*logit, f32::from_bits(bias));
+        }
+    }
+    let allowed = edits.allowed_in(group);
+    for member in set_bits(edits.entries_in(group) & allowed) {
+        logits[member] =
+            edits.apply_entry(logits[member], &edits.slot.entry_of(first + member as u32));
+    }
+    if allowed != u64::MAX {
+        for (half, word) in logits
+            .as_chunks_mut::<32>()
+            .0
+            .iter_mut()
+            .zip([allowed as u32, (allowed >> 32) as u32])
+        {
+            for (bit, logit) in half.iter_mut().enumerate() {
+                *logit = if word & (1 << bit) != 0 {
+                    *logit
+                } else {
+                    BANNED
+                };
+            }
+        }
+    }
+}
+
+/// The positions of the set bits, in ascending order.
+#[inline(always)]
+pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize % 64);
+        bits &= bits.wrapping_sub(1);
+        position
+    })
+}
+
+/// A bit for each of 64 values that is at least `least`.
+#[inline(always)]
+pub(super) fn at_least<S: Simd>(simd: S, values: &Group, least: f32) -> u64 {
+    let mut bits = 0;
+    for (index, lanes) in values.chunks_exact(S::f32s::LEN).enumerate() {
+        bits |=
+            S::f32s::from_slice(simd, lanes).simd_ge(least).to_bitmask() << (index * S::f32s::LEN);
+    }
+    bits
+}
+
+/// A bit for each member of a group that `cut` keeps.
+#[inline(always)]
+pub(super) fn kept_by<S: Simd>(simd: S, logits: &Group, group: usize, cut: Key) -> u64 {
+    let first = (group * GROUP) as u32;
+    let bits = at_least(simd, logits, cut.least_logit(first));
+    match cut.id().checked_sub(first) {
+        // The cut falls among this group's ids, so the later ones need a larger logit.
+        Some(last @ ..63) => {
+            bits & (u64::MAX >> (63 - last) | at_least(simd, logits, cut.least_logit(first + 63)))
+        }
+        _ => bits,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_f16_widens_as_the_half_crate_does() {
+        for bits in 0..=u16::MAX {
+            let (ours, theirs) = (super::widen_f16(bits), half::f16::from_bits(bits).to_f32());
+            assert!(ours.to_bits() == theirs.to_bits() || ours.is_nan() && theirs.is_nan());
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! A summarised row, and the passes that count and list its tokens.
+
+use fearless_simd::prelude::*;
+use sampler_kernels::edit::BANNED;
+use sampler_kernels::plan::bisect;
+use sampler_kernels::rank::{Key, Span};
+
+use super::source::{GROUP, Source, at_least, kept_by, set_bits};
+
+/// A row and its group maxima, which are padded with bans to a multiple of 64.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a, S> {
+    pub simd: S,
+    pub source: &'a Source<'a>,
+    pub maxima: &'a [f32],
+    pub max: f32,
+}
+
+/// Runs `$body` on each group that may have a token within `$cut`. A macro, since a closure would
+/// not always be inlined, and would then lose the instruction set.
+macro_rules! for_each_reaching {
+    ($view:expr, $cut:expr, |$group:ident, $logits:ident| $body:block) => {
+        let mut spare = [0.0; GROUP];
+        for chunk in 0..$view.maxima.len() / 64 {
+            for offset in set_bits($view.reaching(chunk, $cut)) {
+                let $group = 64 * chunk + offset;
+                let $logits = $view.source.group($group, &mut spare);
+                $body
+            }
+        }
+    };
+}
+pub(super) use for_each_reaching;
+
+/// A bit for each of the first `count` of 64 things.
+#[inline(always)]
+fn first_bits(count: usize) -> u64 {
+    if count < 64 {
+        (1 << count) - 1
+    } else {
+        u64::MAX
+    }
+}
+
+impl<S: Simd> View<'_, S> {
+    /// A bit for each of 64 groups whose maximum passes `cut`, if groups from `first_late` on lose
+    /// a tie with it.
+    #[inline(always)]
+    fn passing(&self, chunk: usize, cut: Key, first_late: usize) -> u64 {
+        let maxima = &self.maxima.as_chunks().0[chunk];
+        let bits = at_least(self.simd, maxima, cut.logit());
+        if first_late >= 64 * (chunk + 1) {
+            return bits;
+        }
+        let above = at_least(self.simd, maxima, Key::new(cut.logit(), 0).ahead().logit());
+        bits & first_bits(first_late.saturating_sub(64 * chunk)) | above
+    }
+
+    /// A bit for each of 64 groups that may have a token within `cut`.
+    #[inline(always)]
+    pub fn reaching(&self, chunk: usize, cut: Key) -> u64 {
+        self.passing(chunk, cut, cut.id() as usize / GROUP + 1)
+    }
+
+    /// How many groups surely have a token within `cut`.
+    #[inline(always)]
+    fn count_groups(&self, cut: Key) -> u32 {
+        let mut count = 0;
+        for chunk in 0..self.maxima.len() / 64 {
+            count += self
+                .passing(chunk, cut, (cut.id() as usize + 1) / GROUP)
+                .count_ones();
+        }
+        count
+    }
+
+    #[inline(always)]
+    pub fn count(&self, cut: Key) -> u32 {
+        let mut count = 0;
+        for_each_reaching!(self, cut, |group, logits| {
+            count += kept_by(self.simd, logits, group, cut).count_ones();
+        });
+        count
+    }
+
+    #[inline(always)]
+    pub fn first(&self) -> Key {
+        for_each_reaching!(self, Key::last_at(self.max), |group, logits| {
+            let member = at_least(self.simd, logits, self.max).trailing_zeros();
+            if member < 64 {
+                return Key::new(self.max, (group * GROUP) as u32 + member);
+            }
+        });
+        unreachable!("some token has the row's maximum")
+    }
+
+    #[inline(always)]
+    pub fn floor(&self, k: u32) -> Key {
+        // With few groups to a token wanted, their maxima say little, so tokens are counted.
+        let by_tokens = self.count_groups(Key::FINITE) < k + k / 2;
+        let mut least = S::f32s::splat(self.simd, self.max);
+        let mut spare = [0.0; GROUP];
+        if by_tokens {
+            for group in 0..self.source.groups() {
+                if self.maxima[group] != BANNED {
+                    least = self.least_finite(least, self.source.group(group, &mut spare));
+                }
+            }
+        } else {
+            least = self.least_finite(least, self.maxima);
+        }
+        let last_id = (self.source.groups() * GROUP - 1) as u32;
+        let span = Span::kept_by(Key::new(least.reduce_min(), last_id), self.max);
+        if by_tokens && self.count(span.low) <= k + k / 2 {
+            return span.low;
+        }
+        bisect(
+            span,
+            k,
+            #[inline(always)]
+            |cut| {
+                if by_tokens {
+                    self.count(cut)
+                } else {
+                    self.count_groups(cut)
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn least_finite(&self, mut least: S::f32s, values: &[f32]) -> S::f32s {
+        for lanes in values.chunks_exact(S::f32s::LEN) {
+            let vector = S::f32s::from_slice(self.simd, lanes);
+            least = least.min(
+                vector
+                    .simd_gt(BANNED)
+                    .select(vector, S::f32s::splat(self.simd, f32::MAX)),
+            );
+        }
+        least
+    }
+
+    /// A bit for each member of a group that lies within `span`.
+    #[inline(always)]
+    pub fn within(&self, logits: &[f32; GROUP], group: usize, span: Span) -> u64 {
+        let bits = kept_by(self.simd, logits, group, span.low);
+        if span.high >= Key::new(self.max, 0) {
+            return bits;
+        }
+        bits & !kept_by(self.simd, logits, group, span.high.ahead())
+    }
+
+    /// Lists the span's tokens, unless they do not fit.
+    #[inline(always)]
+    pub fn gather(&self, span: Span, list: &mut [Key]) -> Option<u32> {
+        let mut len = 0;
+        for_each_reaching!(self, span.low, |group, logits| {
+            for member in set_bits(self.within(logits, group, span)) {
+                *list.get_mut(len)? = Key::new(logits[member], (group * GROUP + member) as u32);
+                len += 1;
+            }
+        });
+        Some(len as u32)
+    }
+}
+
+/// Puts the best `wanted` keys first, in order.
+#[inline(always)]
+pub(super) fn sort(keys: &mut [Key], wanted: usize) {
+    /// Up to this length, counting each key's rank beats comparisons that mispredict.
+    const SHORT: usize = 128;
+    if keys.len() <= SHORT {
+        // Signed, which is the only 64-bit comparison that AVX2 has.
+        let signed = |key: Key| (key.0 ^ 1 << 63).cast_signed();
+        let mut unsorted = [i64::MIN; SHORT];
+        unsorted
+            .iter_mut()
+            .zip(&*keys)
+            .for_each(|(copy, &key)| *copy = signed(key));
+        let len = keys.len();
+        for these in unsorted[..len.next_multiple_of(16)].as_chunks::<16>().0 {
+            let mut ranks = [0u64; 16];
+            for &other in &unsorted[..len] {
+                for (rank, &this) in ranks.iter_mut().zip(these) {
+                    *rank += u64::from(other > this);
+                }
+            }
+            for (rank, &this) in ranks.into_iter().zip(these) {
+                // Padding ranks past the end.
+                if let Some(key) = keys.get_mut(rank as usize) {
+                    *key = Key(this.cast_unsigned() ^ 1 << 63);
+                }
+            }
+        }
+        return;
+    }
+    if wanted < keys.len() {
+        keys.select_nth_unstable_by(wanted, |a, b| b.cmp(a));
+    }
+    keys[..wanted].sort_unstable_by(|a, b| b.cmp(a));
+}

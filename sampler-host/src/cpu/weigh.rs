@@ -1,0 +1,204 @@
+//! The passes that add up mass.
+
+use fearless_simd::prelude::*;
+use sampler_kernels::mass::{Mass, Weigher, mass};
+use sampler_kernels::plan::{Crossing, Measure, RoughMass, Sweep};
+use sampler_kernels::rank::{Key, Span};
+
+use super::source::{GROUP, Group, at_least, kept_by, set_bits};
+use super::view::{View, for_each_reaching};
+
+/// One bin of a radix pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Bin {
+    mass: Mass,
+    count: u32,
+}
+
+/// Compiles `$body` twice, so that ordinary temperatures skip the scaling that extreme ones need.
+macro_rules! specialised {
+    ($weigher:ident, $body:expr) => {
+        match $weigher.unscaled() {
+            Some($weigher) => $body,
+            None => $body,
+        }
+    };
+}
+
+/// [`Weigher::unrounded_share`] of every member.
+#[inline(always)]
+fn shares(weigher: Weigher, logits: &Group, group_max: f32) -> Group {
+    let mut shares = [0.0; GROUP];
+    for (share, &logit) in shares.iter_mut().zip(logits) {
+        *share = weigher.unrounded_share(logit, group_max);
+    }
+    shares
+}
+
+/// [`Weigher::rough_weight`] of each of 64 logits, added to `sums[0]` where `is_ahead` has its bit
+/// and to `sums[1]` elsewhere.
+#[inline(always)]
+pub(super) fn add_rough<S: Simd>(
+    simd: S,
+    sums: &mut [S::f32s; 2],
+    weigher: Weigher,
+    logits: &Group,
+    max: f32,
+    is_ahead: u64,
+) {
+    let mut bits = [0.0; GROUP];
+    for (bits, &logit) in bits.iter_mut().zip(logits) {
+        *bits = weigher.rough_weight_bits(logit, max);
+    }
+    let (zero, mut ahead, mut behind) = (
+        S::f32s::splat(simd, 0.0),
+        S::f32s::splat(simd, -0.0),
+        S::f32s::splat(simd, -0.0),
+    );
+    for (index, lanes) in bits.chunks_exact(S::f32s::LEN).enumerate() {
+        let weights: S::f32s = S::f32s::from_slice(simd, lanes)
+            .to_int::<S::i32s>()
+            .bitcast();
+        let mask = S::mask32s::from_bitmask(simd, is_ahead >> (index * S::f32s::LEN));
+        ahead += mask.select(weights, zero);
+        behind += mask.select(zero, weights);
+    }
+    *sums = [sums[0] + ahead, sums[1] + behind];
+}
+
+impl<S: Simd> View<'_, S> {
+    #[inline(always)]
+    pub fn mass(&self, cut: Key, weigher: Weigher) -> Mass {
+        specialised!(weigher, self.sum_mass(cut, weigher))
+    }
+
+    #[inline(always)]
+    fn sum_mass(&self, cut: Key, weigher: Weigher) -> Mass {
+        let (simd, mut total, mut spare) = (self.simd, 0, [0.0; GROUP]);
+        for (chunk, maxima) in self.maxima.as_chunks::<64>().0.iter().enumerate() {
+            let reaching = self.reaching(chunk, cut);
+            if reaching == 0 {
+                continue;
+            }
+            let mut weights = [0.0; 64];
+            for (weight, &max) in weights.iter_mut().zip(maxima) {
+                *weight = weigher.unrounded_group_weight(max, self.max);
+            }
+            for offset in set_bits(reaching & at_least(simd, &weights, 1.0)) {
+                let group = 64 * chunk + offset;
+                let logits = self.source.group(group, &mut spare);
+                let shares = shares(weigher, logits, maxima[offset]);
+                let mut sum = S::i32s::splat(simd, 0);
+                if cut == Key::FINITE {
+                    // A banned token's share is 0, so nothing has to be left out.
+                    for lanes in shares.chunks_exact(S::f32s::LEN) {
+                        sum += S::f32s::from_slice(simd, lanes).to_int::<S::i32s>();
+                    }
+                } else {
+                    let kept = kept_by(simd, logits, group, cut);
+                    for (index, lanes) in shares.chunks_exact(S::f32s::LEN).enumerate() {
+                        let mask = S::mask32s::from_bitmask(simd, kept >> (index * S::f32s::LEN));
+                        sum = mask.select(
+                            sum + S::f32s::from_slice(simd, lanes).to_int::<S::i32s>(),
+                            sum,
+                        );
+                    }
+                }
+                total += mass(sum.reduce_sum().cast_unsigned(), weights[offset] as u64);
+            }
+        }
+        total
+    }
+
+    #[inline(always)]
+    pub fn rough_mass(&self, cut: Key, weigher: Weigher, sweep: Sweep) -> RoughMass {
+        specialised!(weigher, self.sum_roughly(cut, weigher, sweep))
+    }
+
+    #[inline(always)]
+    fn sum_roughly(&self, cut: Key, weigher: Weigher, sweep: Sweep) -> RoughMass {
+        let (simd, mut spare) = (self.simd, [0.0; GROUP]);
+        let zeros = [S::f32s::splat(simd, 0.0); 2];
+        let (mut read, mut of_maxima) = (zeros, zeros);
+        for (chunk, maxima) in self.maxima.as_chunks::<64>().0.iter().enumerate() {
+            let reaching = at_least(simd, maxima, cut.logit());
+            // Summing by chunk keeps the rounding small in the longest rows.
+            let mut sums = zeros;
+            if sweep == Sweep::Reaching {
+                add_rough(simd, &mut of_maxima, weigher, maxima, self.max, reaching);
+                for offset in set_bits(reaching) {
+                    let logits = self.source.group(64 * chunk + offset, &mut spare);
+                    let kept = kept_by(simd, logits, 64 * chunk + offset, cut);
+                    add_rough(simd, &mut sums, weigher, logits, self.max, kept);
+                }
+            } else {
+                for offset in set_bits(!reaching & at_least(simd, maxima, f32::MIN)) {
+                    let logits = self.source.group(64 * chunk + offset, &mut spare);
+                    add_rough(simd, &mut sums, weigher, logits, self.max, 0);
+                }
+            }
+            read = [read[0] + sums[0], read[1] + sums[1]];
+        }
+        RoughMass {
+            ahead: read[0].reduce_sum(),
+            behind: read[1].reduce_sum(),
+            unread: of_maxima[1].reduce_sum(),
+        }
+    }
+
+    /// The masses of up to 16 listed tokens.
+    #[inline(always)]
+    pub fn masses(&self, keys: &[Key], weigher: Weigher) -> impl Iterator<Item = Mass> + use<S> {
+        let (mut logits, mut maxima) = ([self.max; 16], [self.max; 16]);
+        for (lane, key) in keys.iter().enumerate() {
+            (logits[lane], maxima[lane]) = (key.logit(), self.maxima[key.id() as usize / GROUP]);
+        }
+        let (mut shares, mut weights) = ([0.0; 16], [0.0; 16]);
+        for lane in 0..16 {
+            shares[lane] = weigher.unrounded_share(logits[lane], maxima[lane]);
+            weights[lane] = weigher.unrounded_group_weight(maxima[lane], self.max);
+        }
+        (0..keys.len()).map(move |lane| mass(shares[lane] as u32, weights[lane] as u64))
+    }
+
+    #[inline(always)]
+    pub fn cross(
+        &self,
+        span: Span,
+        measure: Measure,
+        goal: Mass,
+        bins: &mut [Bin],
+    ) -> Option<Crossing> {
+        bins.fill(Bin::default());
+        for_each_reaching!(self, span.low, |group, logits| {
+            let members = self.within(logits, group, span);
+            if members == 0 {
+                continue;
+            }
+            let (shares, weight) = match measure {
+                Measure::Count => ([1.0; GROUP], 1),
+                Measure::Mass(weigher) => {
+                    let max = self.maxima[group];
+                    (
+                        shares(weigher, logits, max),
+                        weigher.group_weight(max, self.max),
+                    )
+                }
+            };
+            for member in set_bits(members) {
+                let key = Key::new(logits[member], (group * GROUP + member) as u32);
+                let bin = &mut bins[span.bin_of(key) as usize];
+                bin.mass += mass(shares[member] as u32, weight);
+                bin.count += 1;
+            }
+        });
+        let mut ahead = 0;
+        for (bin, &Bin { mass, count }) in (0..).zip(&*bins) {
+            if ahead + mass >= goal {
+                return Some(Crossing { bin, count, ahead });
+            }
+            ahead += mass;
+        }
+        None
+    }
+}

@@ -1,0 +1,121 @@
+//! One thread's means of doing a step.
+
+use std::fmt;
+
+use sampler_kernels::edit::{BANNED, Edits, Stage};
+use sampler_kernels::outcome::TopToken;
+use sampler_kernels::plan::{self, Job, LIST_CAPACITY, Report, Task};
+use sampler_kernels::rank::{Key, Span};
+use sampler_kernels::slot::Slot;
+
+use super::isa::{InstructionSet, with_simd};
+use super::row::CpuRow;
+use super::source::{GROUP, Source};
+use super::weigh::Bin;
+use crate::draws::Described;
+use crate::logits::Values;
+
+/// The rows that one pair reads.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub model: Values<'a>,
+    /// What the processors made of it.
+    pub processed: Option<Values<'a>>,
+    /// The draft model's row.
+    pub draft: Option<Values<'a>>,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(model: Values<'a>) -> Self {
+        Self {
+            model,
+            processed: None,
+            draft: None,
+        }
+    }
+}
+
+/// 48 KiB, and 13 bytes for each group of 64 logits.
+#[derive(Clone, Default)]
+pub(super) struct Scratch {
+    vocab: usize,
+    pub maxima: Vec<f32>,
+    pub edited_maxima: Vec<f32>,
+    pub stale: Vec<u32>,
+    pub luck: Vec<u8>,
+    pub list: Vec<Key>,
+    pub bins: Vec<Bin>,
+}
+
+impl Scratch {
+    fn new(vocab: usize) -> Self {
+        let groups = vocab.div_ceil(GROUP).next_multiple_of(64);
+        Self {
+            vocab,
+            maxima: vec![BANNED; groups],
+            edited_maxima: vec![BANNED; groups],
+            // One more, since a group is written before it is known to count.
+            stale: vec![0; groups + 1],
+            luck: vec![0; groups],
+            list: vec![Key(0); LIST_CAPACITY as usize],
+            bins: vec![Bin::default(); Span::BINS as usize],
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Workspace {
+    instruction_set: InstructionSet,
+    scratch: Scratch,
+}
+
+impl Workspace {
+    pub fn new(instruction_set: InstructionSet, vocab: usize) -> Self {
+        Self {
+            instruction_set,
+            scratch: Scratch::new(vocab),
+        }
+    }
+
+    /// Does a job, without recording its token. `top` takes the most likely tokens.
+    pub fn step(&mut self, input: Input, slot: Slot, job: &Job, top: &mut [TopToken]) -> Report {
+        if self.scratch.vocab != input.model.len() {
+            self.scratch = Scratch::new(input.model.len());
+        }
+        let (scratch, source) = (&mut self.scratch, Source::unedited(input.model));
+        with_simd!(self.instruction_set, simd => {
+            let mut row = CpuRow { simd, input, slot, scratch, top, source, max: BANNED };
+            plan::step(&mut row, slot, job)
+        })
+    }
+
+    pub fn describe(&mut self, model: Values, slot: Slot) -> Described {
+        let Report { outcome, kept } =
+            self.step(Input::new(model), slot, &Job::new(Task::Describe), &mut []);
+        let edits = Edits {
+            holds_end: kept.holds_end != 0,
+            ..Edits::new(slot, false)
+        };
+        let mut edited = vec![0.0; model.len()];
+        stage(Stage::Edited, model, &edits, &mut edited);
+        Described {
+            outcome,
+            kept,
+            edited,
+        }
+    }
+}
+
+/// Brings `row` to a stage of editing.
+pub(super) fn stage(stage: Stage, model: Values, edits: &Edits, row: &mut [f32]) {
+    let source = Source::unedited(model);
+    for (value, id) in row.iter_mut().zip(0..) {
+        *value = edits.stage(stage, source.unedited_logit(id), id, || *value);
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.instruction_set.fmt(formatter)
+    }
+}

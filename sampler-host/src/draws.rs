@@ -1,0 +1,167 @@
+//! What a call returns.
+
+use sampler_kernels::outcome::{Kept, Outcome, Status, TopToken};
+use sampler_kernels::rank::Key;
+
+use crate::error::reserve;
+use crate::{Result, RowError};
+
+/// A token and the natural logarithm of its probability.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TokenLogprob {
+    /// The token.
+    pub id: u32,
+    /// Its logprob.
+    pub logprob: f32,
+    /// Its place from 1, by descending logit, with ties going to the lower id.
+    pub rank: u32,
+}
+
+/// The token of one row, and what its parameters asked to be reported with it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Draw<'a> {
+    outcome: &'a Outcome,
+    top: &'a [TopToken],
+}
+
+impl<'a> Draw<'a> {
+    /// `top` is the outcome's room for its most likely tokens.
+    pub(crate) fn new(outcome: &'a Outcome, top: &'a [TopToken]) -> Result<Self, RowError> {
+        RowError::check(outcome)?;
+        Ok(Self {
+            outcome,
+            top: &top[..outcome.top_len as usize],
+        })
+    }
+
+    /// The token.
+    pub fn token(&self) -> u32 {
+        self.outcome.token
+    }
+
+    /// The token's logprob and rank, if `logprobs` is set. The logprob is finite, unless a
+    /// [scored](crate::BatchSampler::score) token's logit is -inf.
+    pub fn logprob(&self) -> Option<TokenLogprob> {
+        let Outcome {
+            token: id,
+            logprob,
+            rank,
+            ..
+        } = *self.outcome;
+        (rank != 0).then_some(TokenLogprob { id, logprob, rank })
+    }
+
+    /// The most likely tokens, best first: as many as `logprobs` asks for, or all that have a chance.
+    pub fn top(&self) -> impl ExactSizeIterator<Item = TokenLogprob> + use<'a> {
+        let ranked = |(place, top): (usize, &TopToken)| TokenLogprob {
+            id: top.id,
+            logprob: top.logprob,
+            rank: place as u32 + 1,
+        };
+        self.top.iter().enumerate().map(ranked)
+    }
+
+    /// How many tokens the filters kept, with `count_kept` or processed logprobs.
+    pub fn kept(&self) -> Option<usize> {
+        (self.outcome.kept != 0).then_some(self.outcome.kept as usize)
+    }
+
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.outcome.is_accepted != 0
+    }
+}
+
+/// The results of a call: a [`Draw`] or a [`RowError`] for each pair, in the pairs' order.
+#[derive(Clone, Debug)]
+pub struct Draws {
+    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) top: Vec<TopToken>,
+    /// Each outcome's room in `top`. Never 0, so that `top` splits into as many chunks.
+    pub(crate) top_pitch: usize,
+}
+
+impl Draws {
+    pub(crate) fn with_capacity(outcomes: usize, logprobs: usize) -> Result<Self> {
+        let top_pitch = logprobs.max(1);
+        Ok(Self {
+            outcomes: reserve(outcomes)?,
+            top: reserve(outcomes * top_pitch)?,
+            top_pitch,
+        })
+    }
+
+    /// Makes room for a call, within the capacity.
+    pub(crate) fn reset(&mut self, len: usize) {
+        self.outcomes.clear();
+        self.outcomes.resize(len, Outcome::failed(Status::Skipped));
+        if self.top.len() < len * self.top_pitch {
+            self.top.resize(len * self.top_pitch, TopToken::default());
+        }
+    }
+
+    /// How many results there are.
+    pub fn len(&self) -> usize {
+        self.outcomes.len()
+    }
+
+    /// Whether the call had no pairs.
+    pub fn is_empty(&self) -> bool {
+        self.outcomes.is_empty()
+    }
+
+    /// The result of one pair. An index past the last pair counts as skipped.
+    pub fn get(&self, index: usize) -> Result<Draw<'_>, RowError> {
+        let outcome = self.outcomes.get(index).ok_or(RowError::Skipped)?;
+        Draw::new(outcome, &self.top[index * self.top_pitch..])
+    }
+
+    /// Every result.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<Draw<'_>, RowError>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Every token.
+    pub fn tokens(&self) -> impl ExactSizeIterator<Item = Result<u32, RowError>> {
+        self.iter().map(|draw| Ok(draw?.token()))
+    }
+}
+
+impl PartialEq for Draws {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+/// One row in full: its edited logits, and what the filters keep of them.
+pub(crate) struct Described {
+    pub outcome: Outcome,
+    pub kept: Kept,
+    pub edited: Vec<f32>,
+}
+
+impl Described {
+    pub fn into_distribution(self) -> Result<Vec<TokenLogprob>> {
+        RowError::check(&self.outcome)?;
+        let keys = self
+            .edited
+            .iter()
+            .zip(0..)
+            .map(|(&logit, id)| Key::new(logit, id));
+        let mut keys: Vec<Key> = keys.filter(|&key| key >= self.kept.cut).collect();
+        keys.sort_unstable_by(|a, b| b.cmp(a));
+        let ranked = |(key, rank): (Key, u32)| TokenLogprob {
+            id: key.id(),
+            logprob: self.kept.logprob(key),
+            rank,
+        };
+        Ok(keys.into_iter().zip(1..).map(ranked).collect())
+    }
+
+    pub fn into_edited(self) -> Result<Vec<f32>> {
+        match RowError::check(&self.outcome) {
+            Ok(()) | Err(RowError::NothingAllowed) => Ok(self.edited),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

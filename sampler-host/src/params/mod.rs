@@ -1,0 +1,165 @@
+//! Checked sampling parameters.
+
+mod builder;
+mod json;
+mod rules;
+mod settings;
+
+use std::fmt;
+use std::sync::Arc;
+
+use sampler_kernels::NONE;
+use sampler_kernels::slot::{Feature, Settings};
+use serde::{Deserialize, Serialize, Serializer};
+
+pub use builder::{LogprobsMode, SamplingParamsBuilder};
+use rules::Rules;
+
+use crate::error::{check_length, check_tokens};
+use crate::{Error, Result};
+
+/// How one sequence's tokens are chosen. The values have been checked, and a clone is cheap.
+///
+/// [`SamplingParamsBuilder`] describes the fields. The default is greedy.
+///
+/// ```
+/// use sampler_host::SamplingParams;
+///
+/// let params = SamplingParams::builder().temperature(0.7).top_p(0.9).seed(42).build()?;
+/// assert_eq!(params, serde_json::from_str(r#"{"temperature":0.7,"top_p":0.9,"seed":42}"#)?);
+///
+/// let refusal = SamplingParams::builder().top_p(1.5).build().unwrap_err();
+/// assert_eq!(refusal.to_string(), "`top_p` must be from 0 to 1, not 1.5");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "SamplingParamsBuilder")]
+pub struct SamplingParams(Arc<Checked>);
+
+struct Checked {
+    fields: SamplingParamsBuilder,
+    settings: Settings,
+    rules: Rules,
+}
+
+impl SamplingParams {
+    /// Starts from the defaults.
+    pub fn builder() -> SamplingParamsBuilder {
+        SamplingParamsBuilder::default()
+    }
+
+    /// The values as they were given. Clone them to build a variation.
+    pub fn fields(&self) -> &SamplingParamsBuilder {
+        &self.0.fields
+    }
+
+    /// The seed in use, which is how to read back a random one.
+    pub fn seed(&self) -> u64 {
+        self.0.settings.seed
+    }
+
+    /// Whether the most likely token is always chosen: with no sampling field set, or with
+    /// `temperature` 0, `top_k` 1, `top_p` 0 or `min_p` 1.
+    pub fn is_greedy(&self) -> bool {
+        self.0.settings.has(Feature::Greedy)
+    }
+
+    /// How many token ids `logit_bias`, `bad_token_ids` and `bad_token_sequences` name, with the end
+    /// and stop ids if `min_tokens` is set. They count against [`Capacity`](crate::Capacity).
+    pub fn rule_ids(&self) -> usize {
+        self.0.rules.ids
+    }
+
+    /// Checks that every token id, and the length of `embedding_bias`, fit a vocabulary.
+    pub fn check_vocab(&self, vocab: usize) -> Result<()> {
+        let fields = self.fields();
+        if let Some(biases) = &fields.embedding_bias {
+            check_length("embedding_bias", biases.len(), vocab)?;
+        }
+        check_tokens("logit_bias", fields.logit_bias.keys(), vocab)?;
+        check_tokens("bad_token_ids", &fields.bad_token_ids, vocab)?;
+        check_tokens(
+            "bad_token_sequences",
+            fields.bad_token_sequences.iter().flatten(),
+            vocab,
+        )?;
+        check_tokens("top_p_reset_ids", &fields.top_p_reset_ids, vocab)?;
+        check_tokens("end_id", &fields.end_id, vocab)?;
+        check_tokens("stop_token_ids", &fields.stop_token_ids, vocab)
+    }
+
+    pub(crate) fn top_logprobs(&self) -> usize {
+        self.0.settings.top_logprobs as usize
+    }
+
+    pub(crate) fn settings(&self, vocab: usize) -> Settings {
+        let settings = self.0.settings;
+        let top_k = if settings.top_k as usize >= vocab {
+            NONE
+        } else {
+            settings.top_k
+        };
+        Settings { top_k, ..settings }
+    }
+
+    pub(crate) fn rules(&self) -> &Rules {
+        &self.0.rules
+    }
+
+    /// Whether a slot's tables, built for these parameters, serve `other` as they are.
+    pub(crate) fn has_tables_of(&self, other: &Self) -> bool {
+        let shapes_tables = |params: &Self| {
+            let s = &params.0.settings;
+            let decay = (s.top_p, s.top_p_decay, s.top_p_min, s.top_p_reset_id);
+            (
+                s.penalty_window,
+                s.prompt_ignore_length,
+                s.ngram_size,
+                s.has(Feature::TopPDecay).then_some(decay),
+            )
+        };
+        shapes_tables(self) == shapes_tables(other)
+            && self.rules() == other.rules()
+            && self.fields().embedding_bias == other.fields().embedding_bias
+    }
+}
+
+impl TryFrom<SamplingParamsBuilder> for SamplingParams {
+    type Error = Error;
+
+    fn try_from(fields: SamplingParamsBuilder) -> Result<Self> {
+        let (settings, rules) = (settings::settings(&fields)?, Rules::new(&fields)?);
+        Ok(Self(Arc::new(Checked {
+            fields,
+            settings,
+            rules,
+        })))
+    }
+}
+
+impl Default for SamplingParams {
+    fn default() -> Self {
+        Self::builder().build().expect("the defaults are in range")
+    }
+}
+
+impl PartialEq for SamplingParams {
+    fn eq(&self, other: &Self) -> bool {
+        self.fields() == other.fields()
+    }
+}
+
+impl fmt::Debug for SamplingParams {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_tuple("SamplingParams")
+            .field(self.fields())
+            .finish()
+    }
+}
+
+impl Serialize for SamplingParams {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.fields().serialize(serializer)
+    }
+}

@@ -1,0 +1,125 @@
+//! Checks the biases and bans, and gathers them by token.
+
+use std::collections::BTreeMap;
+
+use sampler_kernels::edit::is_valid;
+use sampler_kernels::slot::{Entry, Rule};
+
+use super::SamplingParamsBuilder;
+use crate::{Error, Result, limits};
+
+/// The part of a slot's tables that comes from its parameters.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Rules {
+    pub entries: Vec<Entry>,
+    /// The banned sequences, in the form that [`Entry::rules`] describes.
+    pub sequences: Vec<u32>,
+    /// How many ids the parameters name.
+    pub ids: usize,
+}
+
+impl Rules {
+    pub(super) fn new(fields: &SamplingParamsBuilder) -> Result<Self> {
+        let holds_end = fields.min_tokens.is_some_and(|count| count > 0);
+        let ends = || {
+            fields
+                .end_id
+                .iter()
+                .chain(&fields.stop_token_ids)
+                .filter(|_| holds_end)
+        };
+        let ids = count_ids([
+            ("logit_bias", fields.logit_bias.len()),
+            ("bad_token_ids", fields.bad_token_ids.len()),
+            (
+                "bad_token_sequences",
+                fields.bad_token_sequences.iter().map(Vec::len).sum(),
+            ),
+            ("stop_token_ids", ends().count()),
+        ])?;
+        check_biases(
+            "embedding_bias",
+            (0..).zip(fields.embedding_bias.iter().flatten()),
+        )?;
+        check_biases(
+            "logit_bias",
+            fields.logit_bias.iter().map(|(&id, bias)| (id, bias)),
+        )?;
+
+        let mut entries = Entries::default();
+        for (&token, &bias) in &fields.logit_bias {
+            entries.mark(token, Rule::Biased).bias = bias;
+        }
+        for &token in &fields.bad_token_ids {
+            entries.mark(token, Rule::Banned);
+        }
+        for &token in ends() {
+            entries.mark(token, Rule::EndsOutput);
+        }
+        let mut beginnings = BTreeMap::<u32, Vec<&[u32]>>::new();
+        for run in &fields.bad_token_sequences {
+            match run.split_last() {
+                None => {
+                    return Err(Error::invalid(
+                        "bad_token_sequences",
+                        "has an empty sequence",
+                    ));
+                }
+                Some((&token, [])) => _ = entries.mark(token, Rule::Banned),
+                Some((&token, beginning)) => beginnings.entry(token).or_default().push(beginning),
+            }
+        }
+        let mut sequences = Vec::new();
+        for (token, beginnings) in beginnings {
+            entries.mark(token, Rule::EndsSequence).rules |=
+                (sequences.len() as u32) << Entry::SEQUENCES_SHIFT;
+            for beginning in beginnings {
+                sequences.push(beginning.len() as u32);
+                sequences.extend(beginning);
+            }
+            sequences.push(0);
+        }
+        Ok(Self {
+            entries: entries.0.into_values().collect(),
+            sequences,
+            ids,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Entries(BTreeMap<u32, Entry>);
+
+impl Entries {
+    fn mark(&mut self, token: u32, rule: Rule) -> &mut Entry {
+        let entry = self.0.entry(token).or_insert(Entry::new(token));
+        entry.rules |= rule as u32;
+        entry
+    }
+}
+
+fn count_ids(counts: [(&'static str, usize); 4]) -> Result<usize> {
+    counts.into_iter().try_fold(0, |before, (field, count)| {
+        let (total, most) = (before + count, limits::MAX_RULE_IDS);
+        if total <= most {
+            return Ok(total);
+        }
+        Err(Error::invalid(
+            field,
+            format_args!("brings the biased and banned ids to {total}, and the limit is {most}"),
+        ))
+    })
+}
+
+fn check_biases<'a>(
+    field: &'static str,
+    mut biases: impl Iterator<Item = (u32, &'a f32)>,
+) -> Result<()> {
+    match biases.find(|&(_, &bias)| !is_valid(bias)) {
+        Some((id, bias)) => Err(Error::invalid(
+            field,
+            format_args!("must be finite or -inf, but is {bias} for token {id}"),
+        )),
+        None => Ok(()),
+    }
+}

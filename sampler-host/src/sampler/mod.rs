@@ -1,0 +1,256 @@
+//! The short way in, for one sequence on the CPU.
+
+mod config;
+mod identity;
+mod progress;
+
+use std::borrow::Cow;
+
+use sampler_kernels::outcome::{Outcome, Status, TopToken};
+use sampler_kernels::plan::{Job, Task};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub use config::SamplerConfig;
+pub use identity::SamplerIdentity;
+use progress::Progress;
+
+use crate::cpu::{Input, Workspace};
+use crate::snapshot::{SamplerSnapshot, Version};
+use crate::{Draw, Logit, Result, RowError, SamplingParams, Sequence, TokenLogprob};
+
+/// Draws the tokens of one sequence, on the calling thread.
+///
+/// [`accept`](Self::accept) the prompt, then alternate [`sample`](Self::sample) and `accept`. The
+/// tokens are those that a [`BatchSampler`](crate::BatchSampler) gives the same sequence. The first
+/// row fixes the vocabulary.
+///
+/// A clone goes on with the same tokens, and so does a copy restored through serde, whose snapshot
+/// later releases will read.
+///
+/// ```
+/// use sampler_host::{Sampler, SamplerConfig};
+///
+/// let config = SamplerConfig { penalty_last_n: 64, penalty_present: 1.5, ..Default::default() };
+/// let mut sampler = Sampler::new(config)?;
+/// for expected in [0, 1, 0] {
+///     let token = sampler.sample(&[3.0f32, 2.0])?;
+///     sampler.accept(token)?;
+///     assert_eq!(token, expected);
+/// }
+/// # Ok::<(), sampler_host::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Sampler {
+    progress: Progress,
+    /// Draws since the last accepted token. Each has moved the slot's step on.
+    unaccepted: u32,
+    workspace: Workspace,
+    outcome: Outcome,
+    top: Vec<TopToken>,
+}
+
+macro_rules! getters {
+    ($($name:ident: $type:ty),*) => {$(
+        #[doc = concat!("[`SamplerConfig::", stringify!($name), "`], as it applies.")]
+        pub fn $name(&self) -> $type {
+            SamplerConfig::of(self.params()).$name
+        }
+    )*};
+}
+
+impl Sampler {
+    /// A sampler with the common settings. The error names one that is out of its range.
+    pub fn new(config: SamplerConfig) -> Result<Self> {
+        config.try_into().map(Self::with_params)
+    }
+
+    /// A sampler with any parameters.
+    pub fn with_params(params: SamplingParams) -> Self {
+        Self::from_sequence(Sequence::new(params))
+    }
+
+    /// A sampler that goes on from a sequence, perhaps one saved from a batch.
+    pub fn from_sequence(sequence: Sequence) -> Self {
+        Self {
+            progress: Progress::Waiting(sequence),
+            unaccepted: 0,
+            workspace: Workspace::default(),
+            outcome: Outcome::failed(Status::Skipped),
+            top: Vec::new(),
+        }
+    }
+
+    /// The sequence so far, ready to be inserted into a batch.
+    pub fn to_sequence(&self) -> Sequence {
+        self.progress.to_sequence()
+    }
+
+    /// Draws the next token from a row of logits.
+    ///
+    /// The token is not recorded until it is [accepted](Self::accept), but every draw has fresh
+    /// noise. An error changes nothing.
+    pub fn sample<T: Logit>(&mut self, logits: &[T]) -> Result<u32> {
+        self.draw(logits).map(|draw| draw.token())
+    }
+
+    /// [`sample`](Self::sample), with the logprobs that the parameters ask for.
+    pub fn draw<T: Logit>(&mut self, logits: &[T]) -> Result<Draw<'_>> {
+        if let Progress::Running(slot) = &mut self.progress {
+            progress::make_room(slot)?;
+        }
+        let slot = self.progress.slot(logits.len())?;
+        self.top
+            .resize(slot.params.top_logprobs(), TopToken::default());
+        let input = Input::new(T::erase(logits));
+        self.outcome = self
+            .workspace
+            .step(input, slot.view(), &Job::new(Task::Draw), &mut self.top)
+            .outcome;
+        RowError::check(&self.outcome)?;
+
+        if let Cow::Owned(slot) = slot {
+            self.progress = Progress::Running(slot);
+        }
+        self.advance_step(1);
+        self.unaccepted = self.unaccepted.saturating_add(1);
+        Ok(Draw::new(&self.outcome, &self.top)?)
+    }
+
+    /// Records a token, drawn or not, so that penalties and bans see it. Tokens accepted before the
+    /// first draw are the prompt.
+    pub fn accept(&mut self, token: u32) -> Result<()> {
+        self.progress.push(token)?;
+        if std::mem::take(&mut self.unaccepted) > 0 {
+            // The draw has taken this token's step already.
+            self.advance_step(-1);
+        }
+        Ok(())
+    }
+
+    /// Takes back the last `count` accepted tokens, and any draws since. The same logits then give
+    /// the same tokens again.
+    pub fn roll_back(&mut self, count: usize) -> Result<()> {
+        self.progress.roll_back(count)?;
+        let unaccepted = std::mem::take(&mut self.unaccepted);
+        self.advance_step(unaccepted.cast_signed().wrapping_neg());
+        Ok(())
+    }
+
+    fn advance_step(&mut self, steps: i32) {
+        if let Progress::Running(slot) = &mut self.progress {
+            slot.header.state.step = slot.header.state.step.wrapping_add_signed(steps);
+        }
+    }
+
+    /// Allows only some tokens, as [`BatchSampler::set_mask`](crate::BatchSampler::set_mask) does.
+    pub fn set_mask(&mut self, mask: Option<&[u32]>) -> Result<()> {
+        self.progress.set_mask(mask)
+    }
+
+    /// Changes the parameters. The sequence goes on as if it had had them from the start.
+    pub fn set_params(&mut self, params: &SamplingParams) -> Result<()> {
+        self.progress.set_params(params)
+    }
+
+    /// The row that the next draw would rank: `logits` after biases, penalties, bans and the mask.
+    /// The kernels compute the same bits.
+    pub fn penalized_logits<T: Logit>(&self, logits: &[T]) -> Result<Vec<f32>> {
+        let slot = self.progress.slot(logits.len())?;
+        Workspace::default()
+            .describe(T::erase(logits), slot.view())
+            .into_edited()
+    }
+
+    /// Every token that the next draw could give, best first.
+    pub fn distribution<T: Logit>(&self, logits: &[T]) -> Result<Vec<TokenLogprob>> {
+        let slot = self.progress.slot(logits.len())?;
+        Workspace::default()
+            .describe(T::erase(logits), slot.view())
+            .into_distribution()
+    }
+
+    /// Each token in the penalties' window and how often it occurs there, in no particular order.
+    /// Empty when penalties are off.
+    pub fn penalty_counts(&self) -> Vec<(u32, u32)> {
+        self.progress.penalty_counts()
+    }
+
+    /// The parameters.
+    pub fn params(&self) -> &SamplingParams {
+        self.progress.params()
+    }
+
+    /// The rules in canonical form, for comparing with another sampler's.
+    pub fn identity(&self) -> SamplerIdentity {
+        SamplerIdentity::of(self.params())
+    }
+
+    /// Whether the most likely token is always chosen. Penalties and bans still apply.
+    pub fn is_greedy(&self) -> bool {
+        self.params().is_greedy()
+    }
+
+    /// Whether tokens come from the plain softmax at some temperature, with no filter, penalty, bias
+    /// or ban. Engines have their cheapest drafts for that case. It is not a test of eligibility:
+    /// [verification](crate::BatchSampler::verify) is exact under all parameters.
+    pub fn is_spec_sampling(&self) -> bool {
+        let plain = SamplingParams::builder()
+            .temperature(self.temperature())
+            .build();
+        !self.is_greedy()
+            && SamplerConfig::of(self.params()).has_neutral_penalties()
+            && plain.is_ok_and(|plain| {
+                SamplerIdentity::of(&plain)
+                    .mismatch(&self.identity())
+                    .is_none()
+            })
+    }
+
+    getters!(
+        temperature: f32, top_k: usize, top_p: f32, min_p: f32, penalty_last_n: usize,
+        penalty_repeat: f32, penalty_freq: f32, penalty_present: f32, seed: u64
+    );
+}
+
+impl Serialize for Sampler {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let vocab = match &self.progress {
+            Progress::Waiting(_) => None,
+            Progress::Running(slot) => Some(slot.vocab as u32),
+        };
+        let (sequence, unaccepted) = (self.to_sequence(), self.unaccepted);
+        SamplerSnapshot {
+            version: Version::CURRENT,
+            sequence,
+            vocab,
+            unaccepted,
+        }
+        .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Sampler {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let SamplerSnapshot {
+            sequence,
+            vocab,
+            unaccepted,
+            ..
+        } = Deserialize::deserialize(deserializer)?;
+        let slot = vocab.map(|vocab| progress::start(&sequence, vocab as usize));
+        let slot = slot.transpose().map_err(D::Error::custom)?;
+        let waiting = Self::from_sequence(sequence);
+        match slot {
+            Some(slot) => Ok(Self {
+                progress: Progress::Running(slot),
+                unaccepted,
+                ..waiting
+            }),
+            None if unaccepted == 0 => Ok(waiting),
+            None => Err(D::Error::custom(
+                "the snapshot has `unaccepted` draws but no `vocab`",
+            )),
+        }
+    }
+}

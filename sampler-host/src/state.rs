@@ -1,0 +1,175 @@
+//! A slot in host memory. The CPU samples from it, and a GPU's slots start as copies of it.
+
+use sampler_kernels::outcome::Outcome;
+use sampler_kernels::plan::{self, Job};
+use sampler_kernels::slot::{Feature, Header, Layout, Room, Slot, SlotMut, State};
+
+use crate::error::{check_capacity, check_tokens};
+use crate::sequence::fit_mask;
+use crate::{Error, Result, SamplingParams, Sequence};
+
+#[derive(Clone, Debug)]
+pub(crate) struct HostSlot {
+    pub params: SamplingParams,
+    pub vocab: usize,
+    pub header: Header,
+    pub layout: Layout,
+    pub words: Vec<u32>,
+}
+
+impl HostSlot {
+    /// Builds a checked sequence, with only the tables that its parameters need.
+    pub fn new(sequence: &Sequence, vocab: usize, history: usize) -> Self {
+        let settings = sequence.params.settings(vocab);
+        let room = Room {
+            vocab: vocab as u32,
+            history: history as u32,
+            rule_ids: sequence.params.rule_ids() as u32,
+            tracks_tokens: settings.tracks_tokens(),
+            tracks_ngrams: settings.ngram_size != 0,
+            has_decay: settings.has(Feature::TopPDecay),
+            has_dense_bias: settings.has(Feature::DenseBias),
+        };
+        Self::with_layout(sequence, vocab, Layout::new(room))
+    }
+
+    /// Builds a checked sequence in a layout that has room for it.
+    pub fn with_layout(sequence: &Sequence, vocab: usize, layout: Layout) -> Self {
+        let params = &sequence.params;
+        let state = State {
+            sequence: sequence.index,
+            step: sequence.step(),
+            len: sequence.len() as u32,
+            prompt_len: sequence.prompt.len() as u32,
+            ..State::default()
+        };
+        let mut slot = Self {
+            params: params.clone(),
+            vocab,
+            header: Header {
+                settings: params.settings(vocab),
+                state,
+            },
+            layout,
+            words: vec![0; layout.words as usize],
+        };
+        slot.write(
+            layout.history,
+            sequence.prompt.iter().chain(&sequence.output).copied(),
+        );
+        slot.write(layout.sequences, params.rules().sequences.iter().copied());
+        slot.write(
+            layout.dense_bias,
+            params
+                .fields()
+                .embedding_bias
+                .iter()
+                .flatten()
+                .map(|bias| bias.to_bits()),
+        );
+        slot.write_mask(sequence.mask().map(|mask| &mask[..vocab.div_ceil(32)]));
+        for rule in &params.rules().entries {
+            slot.view_mut()
+                .update_entry(rule.token, |entry| *entry = *rule);
+        }
+        slot.view_mut().replay();
+        slot
+    }
+
+    fn write(&mut self, start: u32, values: impl Iterator<Item = u32>) {
+        self.words[start as usize..]
+            .iter_mut()
+            .zip(values)
+            .for_each(|(word, value)| *word = value);
+    }
+
+    fn write_mask(&mut self, mask: Option<&[u32]>) {
+        self.header.state.has_mask = mask.is_some().into();
+        self.write(self.layout.mask, mask.unwrap_or_default().iter().copied());
+    }
+
+    pub fn view(&self) -> Slot<'_> {
+        Slot::new(&self.header, &self.layout, &self.words)
+    }
+
+    fn view_mut(&mut self) -> SlotMut<'_> {
+        SlotMut::new(&mut self.header, &self.layout, &mut self.words)
+    }
+
+    pub fn history(&self) -> &[u32] {
+        &self.words[self.layout.history as usize..][..self.header.state.len as usize]
+    }
+
+    pub fn to_sequence(&self) -> Sequence {
+        let mask = &self.words[self.layout.mask as usize..][..self.vocab.div_ceil(32)];
+        to_sequence(&self.params, &self.header.state, self.history(), mask)
+    }
+
+    pub fn push(&mut self, token: u32) -> Result<()> {
+        check_tokens("token", [&token], self.vocab)?;
+        check_capacity(
+            "history",
+            self.history().len() + 1,
+            self.layout.max_len as usize,
+        )?;
+        self.view_mut().push(token);
+        Ok(())
+    }
+
+    pub fn roll_back(&mut self, count: usize) -> Result<()> {
+        check_roll_back(count, self.header.output_len() as usize)?;
+        self.view_mut().roll_back(count as u32);
+        Ok(())
+    }
+
+    pub fn commit(&mut self, job: &Job, outcome: &Outcome) {
+        plan::commit(&mut self.view_mut(), job, outcome);
+    }
+
+    pub fn set_mask(&mut self, mask: Option<&[u32]>) -> Result<()> {
+        self.write_mask(mask.map(|mask| fit_mask(mask, self.vocab)).transpose()?);
+        Ok(())
+    }
+
+    /// Takes parameters that have been checked against the vocabulary.
+    pub fn set_params(&mut self, params: &SamplingParams) {
+        if self.params.has_tables_of(params) {
+            self.header.settings = params.settings(self.vocab);
+            self.params = params.clone();
+        } else {
+            let sequence = Sequence {
+                params: params.clone(),
+                ..self.to_sequence()
+            };
+            *self = Self::new(&sequence, self.vocab, self.layout.max_len as usize);
+        }
+    }
+}
+
+/// A sequence from the parts of a slot.
+pub(crate) fn to_sequence(
+    params: &SamplingParams,
+    state: &State,
+    history: &[u32],
+    mask: &[u32],
+) -> Sequence {
+    let (prompt, output) = history.split_at(state.prompt_len as usize);
+    Sequence {
+        params: params.clone(),
+        prompt: prompt.to_vec(),
+        output: output.to_vec(),
+        index: state.sequence,
+        step: (state.step as usize != output.len()).then_some(state.step),
+        mask: (state.has_mask != 0).then(|| mask.to_vec()),
+    }
+}
+
+pub(crate) fn check_roll_back(count: usize, available: usize) -> Result<()> {
+    if count <= available {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "count",
+        format_args!("is {count}, but only {available} tokens can be rolled back"),
+    ))
+}

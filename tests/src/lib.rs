@@ -1,0 +1,1 @@
+//! What the tests share: the oracle, generators of rows and parameters, and the fixtures.
