@@ -19,6 +19,7 @@
 //! For many, use a [`BatchSampler`]: a [`CpuSampler`], or with the feature `cuda` a
 //! `cuda::CudaSampler`.
 
+pub mod audit;
 mod batch;
 mod capacity;
 mod cpu;
@@ -28,6 +29,7 @@ pub mod limits;
 mod logits;
 mod params;
 mod processor;
+pub mod replay;
 mod sampler;
 mod sequence;
 mod slots;
