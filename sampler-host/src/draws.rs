@@ -14,7 +14,8 @@ pub struct TokenLogprob {
     pub id: u32,
     /// Its logprob.
     pub logprob: f32,
-    /// Its place from 1, by descending logit, with ties going to the lower id.
+    /// Its place from 1, by descending logit, with ties going to the lower id. Scored tokens whose
+    /// logit is -inf share the place behind all others.
     pub rank: u32,
 }
 
