@@ -1,6 +1,9 @@
 //! The crate's one error type.
 
 use std::fmt::Display;
+use std::sync::Arc;
+
+use sampler_host::RowError;
 
 use crate::ModelError;
 
@@ -8,7 +11,7 @@ use crate::ModelError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a request was refused or could not be finished.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The parameters are not a JSON object.
@@ -36,7 +39,22 @@ pub enum Error {
     Tokenizer(String),
     /// The model failed, or broke the contract of its trait.
     #[error("the model failed: {0}")]
-    Model(ModelError),
+    Model(Arc<dyn std::error::Error + Send + Sync>),
+    /// A logits processor failed.
+    #[error("a logits processor failed: {0}")]
+    Processor(Arc<dyn std::error::Error + Send + Sync>),
+    /// A row of logits gave no token.
+    #[error(transparent)]
+    Row(#[from] RowError),
+    /// The sampler could not be built, or refused a call.
+    #[error("the sampler failed: {0}")]
+    Sampler(Arc<sampler_host::Error>),
+}
+
+impl From<sampler_host::Error> for Error {
+    fn from(error: sampler_host::Error) -> Self {
+        Self::Sampler(Arc::new(error))
+    }
 }
 
 impl Error {
@@ -45,6 +63,22 @@ impl Error {
             field: field.into(),
             problem: problem.to_string(),
         }
+    }
+
+    /// The sampler's refusal of a parameter, as this crate's own.
+    pub(crate) fn refused_param(error: sampler_host::Error) -> Self {
+        use sampler_host::Error::{Invalid, TokenOutOfRange, WrongLength};
+        match error {
+            Invalid { field, .. } | TokenOutOfRange { field, .. } | WrongLength { field, .. } => {
+                let (message, name) = (error.to_string(), format!("`{field}` "));
+                Self::param(field, message.trim_start_matches(&name))
+            }
+            other => other.into(),
+        }
+    }
+
+    pub(crate) fn model(cause: impl Into<ModelError>) -> Self {
+        Self::Model(cause.into().into())
     }
 
     /// Whether the request's parameters are at fault, rather than its prompt or the model.

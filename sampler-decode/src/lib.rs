@@ -2,6 +2,7 @@
 
 #[allow(dead_code)]
 mod beam;
+#[allow(dead_code)]
 mod error;
 #[cfg(feature = "guided")]
 mod grammar;
@@ -9,7 +10,11 @@ pub mod limits;
 #[allow(dead_code)]
 mod lookahead;
 mod model;
+#[allow(dead_code)]
+mod output;
 mod params;
+#[allow(dead_code)]
+mod processor;
 #[allow(dead_code)]
 mod text;
 
@@ -17,8 +22,12 @@ pub use beam::{Beam, BeamSearch, Candidate, Extended};
 pub use error::{Error, Result};
 #[cfg(feature = "guided")]
 pub use grammar::{Grammar, GrammarCompiler};
-pub use model::{
-    Encoded, Guess, Input, Model, ModelError, ModelInfo, ModelLogits, SequenceId, Tensor,
+pub use model::{Encoded, Guess, Input, Model, ModelError, ModelInfo, SequenceId, Tensor};
+pub use output::{
+    CompletionOutput, Delta, Event, FinishReason, PerfMetrics, RequestId, RequestOutput,
+    StopReason, TokenLogprobs,
 };
 pub use params::{GenerationParams, GuidedDecoding, LookaheadConfig};
+pub use processor::{History, LogitsProcessor, ProcessedRows};
+pub use sampler_host;
 pub use text::{Detokenizer, Piece, StopMatcher, Tokenizer};

@@ -1,8 +1,9 @@
 //! What the decoding loop needs from a language model.
 
+use sampler_host::Logits;
 use serde::Serialize;
 
-/// A failure inside a [`Model`]. The loop passes it on as the source of its own error.
+/// A failure inside a [`Model`]. It fails the requests that the call served.
 pub type ModelError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Names one sequence's cache inside a [`Model`]. The loop chooses these and never reuses one.
@@ -20,8 +21,9 @@ pub trait Model {
     /// Extends each input's sequence and returns the logits that the inputs ask for.
     ///
     /// A sequence that the model has not seen starts empty, and none appears twice in a call. The
-    /// rows of the result follow the inputs' order, [`Input::rows`] for each.
-    fn forward(&mut self, inputs: &[Input<'_>]) -> Result<ModelLogits<'_>, ModelError>;
+    /// rows of the result follow the inputs' order, [`Input::rows`] for each. They may be of any
+    /// type and stride, and on the sampler's device.
+    fn forward(&mut self, inputs: &[Input<'_>]) -> Result<Logits<'_>, ModelError>;
 
     /// Starts the new sequence `child` as a copy of `parent`.
     fn fork(&mut self, parent: SequenceId, child: SequenceId) -> Result<(), ModelError>;
@@ -49,6 +51,36 @@ pub trait Model {
         Err(format!("the model has no output named {name:?}").into())
     }
 }
+
+macro_rules! through_pointer {
+    ($($pointer:ty),*) => {$(
+        impl<M: Model + ?Sized> Model for $pointer {
+            fn info(&self) -> ModelInfo {
+                (**self).info()
+            }
+            fn forward(&mut self, inputs: &[Input<'_>]) -> Result<Logits<'_>, ModelError> {
+                (**self).forward(inputs)
+            }
+            fn fork(&mut self, parent: SequenceId, child: SequenceId) -> Result<(), ModelError> {
+                (**self).fork(parent, child)
+            }
+            fn truncate(&mut self, sequence: SequenceId, len: usize) -> Result<(), ModelError> {
+                (**self).truncate(sequence, len)
+            }
+            fn release(&mut self, sequence: SequenceId) {
+                (**self).release(sequence)
+            }
+            fn encode(&mut self, sequence: SequenceId, ids: &[u32]) -> Result<Encoded, ModelError> {
+                (**self).encode(sequence, ids)
+            }
+            fn additional_output(&mut self, name: &str, row: usize) -> Result<Vec<f32>, ModelError> {
+                (**self).additional_output(name, row)
+            }
+        }
+    )*};
+}
+
+through_pointer!(&mut M, Box<M>);
 
 /// A model's sizes and abilities. Start from [`ModelInfo::new`] and set the fields that apply.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,20 +158,6 @@ pub struct Guess {
     pub token: u32,
     /// The index of an earlier guess, or `None` for one that follows [`Input::tokens`] directly.
     pub parent: Option<usize>,
-}
-
-/// The rows of logits from one [`Model::forward`], borrowed from the model.
-#[derive(Debug)]
-pub struct ModelLogits<'a> {
-    #[allow(dead_code)]
-    pub(crate) values: &'a [f32],
-}
-
-impl<'a> ModelLogits<'a> {
-    /// Rows of [`ModelInfo::vocab_size`] values in host memory, one after another.
-    pub fn host(values: &'a [f32]) -> Self {
-        Self { values }
-    }
 }
 
 /// What an encoder made of a prompt.

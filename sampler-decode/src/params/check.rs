@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use sampler_host::limits::MAX_LOGPROBS;
+
 use super::GenerationParams;
 use crate::limits::{MAX_BEAM_WIDTH_STEPS, MAX_BEST_OF};
 use crate::text::check_strings;
@@ -11,6 +13,9 @@ impl GenerationParams {
     /// Checks all that can be checked without a model. A [`Generator`](crate::Generator) and
     /// [`from_json`](Self::from_json) do so themselves.
     pub fn check(&self) -> Result<()> {
+        let is_greedy = self.sampling_params()?.is_greedy();
+        let prompt_logprobs = self.prompt_logprobs.unwrap_or(0) as usize;
+        check_range("prompt_logprobs", prompt_logprobs, 0..=MAX_LOGPROBS)?;
         self.check_counts()?;
         self.check_beam_ranges()?;
         check_strings("stop", &self.stop)?;
@@ -26,7 +31,7 @@ impl GenerationParams {
         }
         match self.use_beam_search {
             true => self.check_beam_search(),
-            false => self.check_sampling(),
+            false => self.check_sampling(is_greedy),
         }
     }
 
@@ -87,6 +92,7 @@ impl GenerationParams {
             ("top_p", differs(self.top_p, 1.0)),
             ("min_p", differs(self.min_p, 0.0)),
             ("top_p_decay", differs(self.top_p_decay, 1.0)),
+            ("count_kept", self.count_kept),
             ("lookahead_config", self.lookahead_config.is_some()),
         ];
         refuse_any(&unusable, "cannot be combined with `use_beam_search`")?;
@@ -94,7 +100,7 @@ impl GenerationParams {
         refuse_any(&greedy, "must be above 0 with `use_beam_search`")
     }
 
-    fn check_sampling(&self) -> Result<()> {
+    fn check_sampling(&self, is_greedy: bool) -> Result<()> {
         let diversity_rate = self.beam_search_diversity_rate;
         let beams_only = [
             ("beam_search_diversity_rate", differs(diversity_rate, 0.0)),
@@ -102,11 +108,18 @@ impl GenerationParams {
             ("length_penalty", differs(self.length_penalty, 0.0)),
             ("early_stopping", differs(self.early_stopping, 1)),
         ];
-        refuse_any(&beams_only, "needs `use_beam_search`")
+        refuse_any(&beams_only, "needs `use_beam_search`")?;
+        let copies = [
+            ("n", is_greedy && self.n > 1),
+            ("best_of", is_greedy && self.sequences() > 1),
+        ];
+        let problem =
+            "above 1 would repeat one greedy output: set `temperature` or `use_beam_search`";
+        refuse_any(&copies, problem)
     }
 }
 
-pub(super) fn check_range(field: &str, value: usize, range: RangeInclusive<usize>) -> Result<()> {
+pub(crate) fn check_range(field: &str, value: usize, range: RangeInclusive<usize>) -> Result<()> {
     if range.contains(&value) {
         return Ok(());
     }

@@ -27,6 +27,13 @@ macro_rules! parameters {
         }
 
         impl $params {
+            /// The names of the fields that are not at their defaults.
+            fn changed_fields(&self) -> impl Iterator<Item = &'static str> {
+                let default = Self::default();
+                let fields = [$((stringify!($name), self.$name != default.$name)),*];
+                fields.into_iter().filter(|field| field.1).map(|field| field.0)
+            }
+
             fn set_from_json(&mut self, name: &str, value: serde_json::Value) -> Result<()> {
                 match name {
                     $(stringify!($name) => json::read(&mut self.$name, name, value),)*
@@ -55,6 +62,12 @@ macro_rules! parameters {
         $(#[$meta])*
         pub fn $name(self, values: impl IntoIterator<Item: Into<String>>) -> Self {
             Self { $name: values.into_iter().map(Into::into).collect(), ..self }
+        }
+    };
+    (@setter $name:ident Biases $(#[$meta:meta])*) => {
+        $(#[$meta])*
+        pub fn $name(self, values: impl IntoIterator<Item = (u32, f32)>) -> Self {
+            Self { $name: values.into_iter().collect(), ..self }
         }
     };
     (@setter $name:ident $plain:ident $(#[$meta:meta])*) => {

@@ -1,17 +1,20 @@
 //! Reads parameters from JSON, naming the field in every refusal.
 
+use sampler_host::{LogprobsMode, SamplingParamsBuilder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::{GenerationParams, GuidedDecoding, LookaheadConfig};
-use crate::{Error, Result};
+use super::{Biases, GenerationParams, GuidedDecoding, LookaheadConfig, hugging_face};
+use crate::{Error, LogitsProcessor, Result};
 
 /// The longest excerpt of the user's input that a message repeats, in characters.
 const EXCERPT: usize = 120;
 
 impl GenerationParams {
     /// Reads and checks a JSON object of parameters. A `null` leaves its field at the default.
+    ///
+    /// The object may also be a Hugging Face `generation_config.json`.
     ///
     /// ```
     /// use sampler_decode::GenerationParams;
@@ -30,20 +33,32 @@ impl GenerationParams {
 
     /// Like [`from_json`](Self::from_json), for JSON that is already parsed.
     pub fn from_value(value: Value) -> Result<Self> {
-        let Value::Object(mut fields) = value else {
+        let mut params = Self::default();
+        params.update(value)?;
+        params.check()?;
+        Ok(params)
+    }
+
+    /// Sets the fields that a JSON object names, as when a request is laid over a model's defaults.
+    ///
+    /// Only names and types are checked, since a later layer may still change the values: end with
+    /// [`check`](Self::check). An error changes nothing.
+    pub fn update(&mut self, value: Value) -> Result<()> {
+        let Value::Object(fields) = value else {
             return Err(Error::Json(format!("found {}", excerpt(&value))));
         };
+        let mut fields = hugging_face::translate(fields)?;
         // TensorRT-LLM writes "no end token" as this id.
         if fields.get("end_id").is_some_and(|id| *id == -1) {
             fields.insert("end_id".into(), Value::Null);
             fields.insert("ignore_eos".into(), true.into());
         }
-        let mut params = Self::default();
+        let mut updated = self.clone();
         for (name, value) in fields {
-            params.set_from_json(&name, value)?;
+            updated.set_from_json(&name, value)?;
         }
-        params.check()?;
-        Ok(params)
+        *self = updated;
+        Ok(())
     }
 }
 
@@ -88,10 +103,12 @@ pub(super) trait FromJson: Sized {
 }
 
 fn expect<T: DeserializeOwned>(name: &str, value: &Value, expected: &str) -> Result<T> {
-    T::deserialize(value).map_err(|_| {
-        let problem = format_args!("must be {expected}, not {}", excerpt(value));
-        Error::param(name, problem)
-    })
+    T::deserialize(value).map_err(|_| mismatch(name, value, expected))
+}
+
+pub(super) fn mismatch(name: &str, value: &Value, expected: &str) -> Error {
+    let problem = format_args!("must be {expected}, not {}", excerpt(value));
+    Error::param(name, problem)
 }
 
 macro_rules! through_serde {
@@ -111,7 +128,7 @@ through_serde! {
     u64 => "a whole number from 0 to 2^64 - 1",
     usize => "a whole number, 0 or more",
     String => "a string",
-    Vec<f32> => "a list of numbers",
+    LogprobsMode => r#""raw" or "processed""#,
     Vec<u32> => "a list of token ids",
     Vec<usize> => "a list of whole numbers",
     Vec<Vec<u32>> => "a list of lists of token ids",
@@ -129,6 +146,34 @@ impl FromJson for Vec<String> {
         match value {
             Value::String(only) => Ok(vec![only]),
             list => expect(name, &list, "a string or a list of strings"),
+        }
+    }
+}
+
+/// Reads one field as the sampler does, which has a spelling for -inf.
+fn through_sampler(name: &str, value: Value, expected: &str) -> Result<SamplingParamsBuilder> {
+    let object = Value::from_iter([(name, value)]);
+    SamplingParamsBuilder::deserialize(&object).map_err(|_| mismatch(name, &object[name], expected))
+}
+
+impl FromJson for Vec<f32> {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        let fields = through_sampler(name, value, "a list of numbers")?;
+        Ok(fields.embedding_bias.unwrap_or_default())
+    }
+}
+
+impl FromJson for Biases {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        Ok(through_sampler(name, value, "an object from token ids to numbers")?.logit_bias)
+    }
+}
+
+impl FromJson for Vec<LogitsProcessor> {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        match value.as_array().is_some_and(Vec::is_empty) {
+            true => Ok(Vec::new()),
+            false => Err(Error::param(name, "is code, so only Rust can set it")),
         }
     }
 }

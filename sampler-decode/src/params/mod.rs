@@ -3,17 +3,27 @@
 mod check;
 mod declare;
 mod guided;
+mod hugging_face;
 mod json;
 mod lookahead;
+mod sampling;
 
+#[allow(unused_imports)]
+pub(crate) use check::{check_range, refuse_any};
 pub use guided::GuidedDecoding;
 pub use lookahead::LookaheadConfig;
 
-use crate::Result;
+use std::collections::BTreeMap;
+
+use sampler_host::LogprobsMode;
+
+use crate::{LogitsProcessor, Result};
 use declare::parameters;
 
 /// A list that JSON may also give as one string.
 type Strings = Vec<String>;
+/// A bias for each of some tokens.
+type Biases = BTreeMap<u32, f32>;
 
 parameters! {
     /// Everything that a request can ask for, under the names of TensorRT-LLM's `SamplingParams`.
@@ -28,7 +38,7 @@ parameters! {
     /// params.check()?;
     /// # Ok::<(), sampler_decode::Error>(())
     /// ```
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, PartialEq)]
     #[non_exhaustive]
     pub struct GenerationParams {
         /// The most tokens to generate for each output, 32 by default. The model's context may
@@ -106,7 +116,11 @@ parameters! {
 
         /// Returns each generated token's log-probability, with those of this many likeliest tokens.
         logprobs: Option<u32>,
-        /// The same for each prompt token but the first, always from the model's own logits.
+        /// Which distribution `logprobs` and the cumulative log-probability describe.
+        logprobs_mode: LogprobsMode,
+        /// Returns how many tokens the filters kept for each generated token.
+        count_kept: bool,
+        /// Log-probabilities for each prompt token but the first, always from the model's own logits.
         prompt_logprobs: Option<u32>,
         /// Returns the model's logits at every position of the prompt.
         return_context_logits: bool,
@@ -134,6 +148,10 @@ parameters! {
 
         /// Is added to the logits: one value for each token of the vocabulary.
         embedding_bias: Option<Vec<f32>>,
+        /// Is added to the logits of some tokens. In JSON, an object whose keys are token ids.
+        logit_bias: Biases,
+        /// Callbacks that edit the logits, in order, after the biases and before the penalties.
+        logits_processor: Vec<LogitsProcessor>,
         /// Lets the generator's batched processor edit this request's logits.
         apply_batched_logits_processor: bool,
         /// Guesses ahead so that a model call can yield several tokens. The text is unchanged.

@@ -15,7 +15,8 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
-use sampler_decode::{Input, Model, ModelError, ModelInfo, ModelLogits, SequenceId};
+use sampler_decode::{Input, Model, ModelError, ModelInfo, SequenceId};
+use sampler_host::Logits;
 
 use self::attention::{Extension, KeysAndValues};
 pub use self::config::Config;
@@ -65,7 +66,7 @@ impl Model for Llama {
         info
     }
 
-    fn forward(&mut self, inputs: &[Input<'_>]) -> Result<ModelLogits<'_>, ModelError> {
+    fn forward(&mut self, inputs: &[Input<'_>]) -> Result<Logits<'_>, ModelError> {
         let empty = Cache::default();
         let (mut tokens, mut positions, mut scored, mut lanes) = (vec![], vec![], vec![], vec![]);
         for input in inputs {
@@ -107,7 +108,7 @@ impl Model for Llama {
             .collect();
         self.caches
             .extend(inputs.iter().map(|input| input.sequence).zip(caches));
-        Ok(ModelLogits::host(&self.logits))
+        Ok(Logits::new(&self.logits, self.config.vocab)?)
     }
 
     fn fork(&mut self, parent: SequenceId, child: SequenceId) -> Result<(), ModelError> {
