@@ -21,6 +21,13 @@ impl Failure {
         Self::Usage(anyhow::anyhow!("{message}"))
     }
 
+    /// The user asked for `what`, which only a build with the Cargo feature `feature` has.
+    pub fn not_built(what: &str, feature: &str) -> Self {
+        Self::usage(format_args!(
+            "{what} is not part of this build; add `--features {feature}` to `cargo run` or `cargo install`"
+        ))
+    }
+
     /// Prints the cause and returns the exit status.
     pub fn report(self) -> ExitCode {
         let (error, status) = match self {

@@ -1,11 +1,33 @@
 //! The `sampler` command.
-#![allow(dead_code, unused_imports)]
 
+mod device;
 mod failure;
 mod json_text;
 mod logits;
 #[cfg(feature = "model")]
+#[allow(dead_code, unused_imports)]
 mod model;
 mod output;
+mod params;
+mod sample;
 
-fn main() {}
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::failure::Failure;
+
+/// Picks a language model's next token, with the same token for a seed on the CPU and on CUDA.
+#[derive(Debug, Parser)]
+#[command(name = "sampler", version)]
+enum Command {
+    /// Draw tokens from saved logits
+    Sample(sample::SampleArgs),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Sample(args) => sample::run(&args),
+    };
+    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

@@ -12,12 +12,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16};
+use sampler_host::limits::MAX_VOCAB;
 
 use self::source::Source;
 use crate::failure::Failure;
 use crate::json_text;
-
-const MAX_VOCAB: usize = 1 << 22;
 
 /// The tensor or key that is read when a file has several and `--tensor` names none.
 const DEFAULT_TENSOR: &str = "logits";
@@ -76,6 +75,17 @@ pub enum Row<'a> {
     F32(&'a [f32]),
     F16(&'a [f16]),
     Bf16(&'a [bf16]),
+}
+
+impl<'a> Row<'a> {
+    /// The row as a batch of one.
+    pub fn to_batch(self) -> sampler_host::Result<sampler_host::Logits<'a>> {
+        match self {
+            Self::F32(row) => sampler_host::Logits::new(row, row.len()),
+            Self::F16(row) => sampler_host::Logits::new(row, row.len()),
+            Self::Bf16(row) => sampler_host::Logits::new(row, row.len()),
+        }
+    }
 }
 
 impl Logits {

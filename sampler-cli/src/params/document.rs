@@ -1,0 +1,76 @@
+//! The JSON object that `--params` gives or names.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+
+use super::Fields;
+use crate::json_text;
+
+/// Room for an `embedding_bias` over the largest vocabulary, with each number on an indented line.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+pub fn read(argument: &str) -> Result<Fields> {
+    if let Some(path) = argument.strip_prefix('@') {
+        return file(path)
+            .and_then(|bytes| parse(&bytes))
+            .with_context(|| format!("cannot read the parameters in {path}"));
+    }
+    if argument.ends_with(".json") {
+        bail!("--params takes JSON; to read a file, write --params @{argument}");
+    }
+    parse(argument.as_bytes()).context("cannot read --params")
+}
+
+fn file(path: &str) -> Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let too_large = || format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20);
+    ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, too_large());
+    // A pipe has no length to go by.
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large());
+    Ok(bytes)
+}
+
+fn parse(bytes: &[u8]) -> Result<Fields> {
+    let text = json_text::standardise(bytes)?;
+    ensure!(
+        !text.trim().is_empty(),
+        "it is empty; for the defaults, write {{}}"
+    );
+    let mut json = serde_json::Deserializer::from_str(&text);
+    match json
+        .deserialize_map(DistinctKeys)
+        .and_then(|fields| json.end().map(|()| fields))
+    {
+        Ok(fields) => Ok(fields),
+        Err(error) if error.is_data() => bail!(error),
+        Err(error) => bail!("its JSON is not valid: {error}"),
+    }
+}
+
+/// An object in which no key is repeated. Keeping the last, as parsers do, would hide a mistake.
+struct DistinctKeys;
+
+impl<'de> Visitor<'de> for DistinctKeys {
+    type Value = Fields;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object of parameters")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Fields, A::Error> {
+        let mut fields = Fields::new();
+        while let Some(name) = entries.next_key::<String>()? {
+            if fields.contains_key(&name) {
+                return Err(Error::custom(format!("{name:?} is given twice")));
+            }
+            fields.insert(name, entries.next_value()?);
+        }
+        Ok(fields)
+    }
+}

@@ -1,0 +1,81 @@
+//! What is printed for a row, as JSON or for people.
+
+use std::fmt;
+
+use sampler_host::{RowError, TokenLogprob};
+use serde::{Serialize, Serializer};
+
+/// A row's result.
+pub struct Line {
+    pub row: usize,
+    pub result: Result<Drawn, RowError>,
+}
+
+/// The draws from one row.
+#[derive(Default, Serialize)]
+pub struct Drawn {
+    pub tokens: Vec<u32>,
+    /// How many tokens the filters kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<usize>,
+    /// The likeliest tokens, and then the first draw's if it is not among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logprobs: Option<Vec<Logprob>>,
+}
+
+#[derive(Serialize)]
+pub struct Logprob {
+    id: u32,
+    logprob: f32,
+    rank: u32,
+}
+
+impl From<TokenLogprob> for Logprob {
+    fn from(
+        TokenLogprob {
+            id, logprob, rank, ..
+        }: TokenLogprob,
+    ) -> Self {
+        Self { id, logprob, rank }
+    }
+}
+
+impl Serialize for Line {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Flat<'a> {
+            row: usize,
+            #[serde(flatten)]
+            drawn: Option<&'a Drawn>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            error: Option<String>,
+        }
+        Flat {
+            row: self.row,
+            drawn: self.result.as_ref().ok(),
+            error: self.result.as_ref().err().map(RowError::to_string),
+        }
+        .serialize(serializer)
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "row {}:", self.row)?;
+        let drawn = match &self.result {
+            Ok(drawn) => drawn,
+            Err(error) => return writeln!(f, " error: {error}"),
+        };
+        for token in &drawn.tokens {
+            write!(f, " {token}")?;
+        }
+        if let Some(kept) = drawn.kept {
+            write!(f, "  ({kept} kept)")?;
+        }
+        writeln!(f)?;
+        for Logprob { id, logprob, rank } in drawn.logprobs.iter().flatten() {
+            writeln!(f, "    rank {rank:<5} token {id:<8} logprob {logprob:.4}")?;
+        }
+        Ok(())
+    }
+}

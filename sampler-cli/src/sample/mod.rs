@@ -1,0 +1,61 @@
+//! `sampler sample`: draws tokens from each row of a file.
+
+mod drawer;
+mod line;
+
+use anyhow::{Context, anyhow};
+
+use self::drawer::Drawer;
+use self::line::Line;
+use crate::device::Device;
+use crate::failure::Failure;
+use crate::logits::LogitsArgs;
+use crate::output;
+use crate::params::DrawArgs;
+
+/// A row's tokens are held until its line is printed.
+const MAX_DRAWS: i64 = 100_000_000;
+
+/// The arguments of `sampler sample`.
+#[derive(Debug, clap::Args)]
+pub struct SampleArgs {
+    #[command(flatten)]
+    logits: LogitsArgs,
+    /// Make this many independent draws from each row, all from the same history
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=MAX_DRAWS))]
+    draws: u32,
+    /// Where to draw. The tokens are the same on both
+    #[arg(long, value_enum, default_value_t)]
+    device: Device,
+    /// Print a line of JSON for each row
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    draw: DrawArgs,
+}
+
+pub fn run(args: &SampleArgs) -> Result<(), Failure> {
+    args.device.check()?;
+    let params = args.draw.params()?;
+    let (logits, rows) = args.logits.read()?;
+    let sequence = args.draw.sequence(params, logits.vocab())?;
+    let mut drawer = Drawer::new(args.device, &sequence, logits.vocab(), args.draws)?;
+
+    let mut failed = 0;
+    for row in rows.clone() {
+        let result = drawer
+            .draw(logits.row(row))
+            .with_context(|| format!("cannot draw from row {row}"))?;
+        failed += usize::from(result.is_err());
+        let line = Line { row, result };
+        if args.json {
+            output::print_json(&line)?;
+        } else {
+            output::print(line)?;
+        }
+    }
+    match failed {
+        0 => Ok(()),
+        _ => Err(anyhow!("{failed} of {} rows gave no token", rows.len()).into()),
+    }
+}
