@@ -159,10 +159,9 @@ impl<S> BeamSearch<S> {
         self.finished
     }
 
-    /// The states of all hypotheses, live or finished.
-    pub(crate) fn states_mut(&mut self) -> impl Iterator<Item = &mut S> {
-        let beams = self.live.iter_mut().chain(&mut self.finished);
-        beams.map(|beam| &mut beam.state)
+    /// Whether every beam died out before any had finished.
+    pub fn is_empty(&self) -> bool {
+        self.live.is_empty() && self.finished.is_empty()
     }
 
     /// Every possible candidate with its beam's index, best first. Ties keep the given order.

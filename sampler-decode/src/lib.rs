@@ -1,25 +1,34 @@
 //! From sampling steps to completions: a decoding loop over a small [`Model`] trait.
+//!
+//! A [`Generator`] serves many requests at once, whole or streamed, on either back end of
+//! [`sampler_host`]. [`GenerationParams`] has every field of TensorRT-LLM's `SamplingParams`: stops,
+//! several outputs, beam search, grammars, lookahead, processors and logprobs.
+//!
+//! An engine with a loop of its own can use the parts alone: [`StopMatcher`], [`Detokenizer`],
+//! [`BeamSearch`], and with the feature `guided`, `GrammarCompiler`.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `tokenizers` | on | loading a Hugging Face `tokenizer.json` |
+//! | `guided` | on | JSON schemas, regular expressions, GBNF and Lark |
+//! | `cuda` | off | the CUDA back end of [`sampler_host`] |
 
-#[allow(dead_code)]
 mod beam;
-#[allow(dead_code)]
 mod error;
-#[cfg(feature = "guided")]
+mod generator;
+#[cfg_attr(not(feature = "guided"), path = "grammar/absent.rs")]
 mod grammar;
 pub mod limits;
-#[allow(dead_code)]
 mod lookahead;
 mod model;
-#[allow(dead_code)]
 mod output;
 mod params;
-#[allow(dead_code)]
 mod processor;
-#[allow(dead_code)]
 mod text;
 
 pub use beam::{Beam, BeamSearch, Candidate, Extended};
 pub use error::{Error, Result};
+pub use generator::{DraftRule, Generator, GeneratorBuilder, Prompt};
 #[cfg(feature = "guided")]
 pub use grammar::{Grammar, GrammarCompiler};
 pub use model::{Encoded, Guess, Input, Model, ModelError, ModelInfo, SequenceId, Tensor};

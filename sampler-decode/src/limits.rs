@@ -1,5 +1,7 @@
 //! The largest requests that this crate accepts. Past a limit, a request is refused before any
 //! work is done on it.
+//!
+//! [`sampler_host::limits`] has those of the vocabulary, the history, logprobs, biases and drafts.
 
 /// The most sequences in one request: `n`, `best_of` and any beam width.
 pub const MAX_BEST_OF: usize = 512;
@@ -24,6 +26,3 @@ pub const MAX_GRAMMAR_REPEATS: u32 = 100_000;
 
 /// The largest value of each field of a `lookahead_config`.
 pub const MAX_LOOKAHEAD: usize = 32;
-
-/// The most tokens that a draft model proposes for one call of the target.
-pub const MAX_DRAFT_TOKENS: usize = 32;

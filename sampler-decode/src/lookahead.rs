@@ -32,7 +32,7 @@ impl Proposal {
     }
 
     /// Merges a path into the tree, and returns its last node.
-    fn insert(&mut self, path: impl IntoIterator<Item = u32>) -> Option<usize> {
+    pub fn insert(&mut self, path: impl IntoIterator<Item = u32>) -> Option<usize> {
         path.into_iter().fold(None, |parent, token| {
             self.find(parent, token).or_else(|| {
                 self.guesses.push(Guess { token, parent });

@@ -177,3 +177,19 @@ pub struct Tensor {
     /// The elements, last axis fastest.
     pub values: Vec<f32>,
 }
+
+impl Tensor {
+    pub(crate) fn no_rows() -> Self {
+        Self {
+            shape: vec![0, 0],
+            values: Vec::new(),
+        }
+    }
+
+    /// Returns whether the row is as long as those before it.
+    pub(crate) fn push_row(&mut self, row: &[f32]) -> bool {
+        self.values.extend(row);
+        self.shape = vec![self.shape[0] + 1, row.len()];
+        self.values.len() == self.shape[0] * self.shape[1]
+    }
+}

@@ -119,10 +119,15 @@ impl Grammar {
         Ok(allowed.as_slice()[..self.vocab_size.div_ceil(32) as usize].to_vec())
     }
 
+    /// Whether the text so far is a whole sentence of the grammar.
+    pub fn is_complete(&mut self) -> Result<bool> {
+        self.matcher.is_accepting().map_err(stuck)
+    }
+
     /// Moves past a token. One that the grammar does not allow is an error, and changes nothing.
     pub fn accept(&mut self, token: u32) -> Result<()> {
         let allowed = if self.end_ids.contains(&token) {
-            self.matcher.is_accepting().map_err(stuck)?
+            self.is_complete()?
         } else {
             token < self.vocab_size
                 && self.matcher.try_consume_tokens(&[token]).map_err(stuck)? == 1

@@ -8,7 +8,6 @@ mod json;
 mod lookahead;
 mod sampling;
 
-#[allow(unused_imports)]
 pub(crate) use check::{check_range, refuse_any};
 pub use guided::GuidedDecoding;
 pub use lookahead::LookaheadConfig;

@@ -1,0 +1,150 @@
+//! Setting up a generator.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use sampler_host::limits::{MAX_BATCH, MAX_DRAFT_LEN};
+use sampler_host::{BatchSampler, Capacity, CpuSampler};
+
+use super::backend::{Backend, Factory};
+use super::{DraftRule, Drafter, Generator, Planner};
+use crate::params::check_range;
+use crate::{Error, LogitsProcessor, Model, ModelInfo, Result, Tokenizer};
+
+/// The options of a [`Generator`]. Start from [`Generator::builder`].
+#[must_use]
+pub struct GeneratorBuilder<M> {
+    model: M,
+    tokenizer: Tokenizer,
+    factory: Box<Factory>,
+    draft: Option<(M, usize)>,
+    draft_rule: DraftRule,
+    batched_processor: Option<LogitsProcessor>,
+    max_sequences: usize,
+    prompt_chunk: usize,
+}
+
+impl<M: Model> GeneratorBuilder<M> {
+    pub(super) fn new(model: M, tokenizer: Tokenizer) -> Self {
+        Self {
+            model,
+            tokenizer,
+            factory: Box::new(|capacity| Ok(Box::new(CpuSampler::new(capacity)?))),
+            draft: None,
+            draft_rule: DraftRule::default(),
+            batched_processor: None,
+            max_sequences: 64,
+            prompt_chunk: 512,
+        }
+    }
+
+    /// Chooses where sampling runs, by default on a [`CpuSampler`]. For a GPU, pass
+    /// `|capacity| Ok(Box::new(CudaSampler::new(capacity)?))`.
+    ///
+    /// The generator starts with a small sampler, and moves to a larger one when a request needs it.
+    pub fn backend(
+        mut self,
+        make: impl FnMut(Capacity) -> sampler_host::Result<Box<dyn BatchSampler>> + Send + 'static,
+    ) -> Self {
+        self.factory = Box::new(make);
+        self
+    }
+
+    /// Has a smaller model with the same vocabulary propose up to `tokens` tokens for each call of
+    /// the main one. Requests with beam search or a `lookahead_config` do not use it.
+    ///
+    /// For models of two types, make both a `Box<dyn Model>`.
+    pub fn draft_model(mut self, model: M, tokens: usize) -> Self {
+        self.draft = Some((model, tokens));
+        self
+    }
+
+    /// Chooses which of the draft model's tokens stay.
+    pub fn draft_rule(mut self, rule: DraftRule) -> Self {
+        self.draft_rule = rule;
+        self
+    }
+
+    /// Sets the processor that requests opt into with `apply_batched_logits_processor`. It gets the
+    /// rows of all of them at once, after each request's own processors.
+    pub fn batched_logits_processor(mut self, processor: LogitsProcessor) -> Self {
+        self.batched_processor = Some(processor);
+        self
+    }
+
+    /// How many sequences run at once, 64 by default. Further requests wait, and one that is wider
+    /// than this runs alone.
+    pub fn max_sequences(mut self, sequences: usize) -> Self {
+        self.max_sequences = sequences;
+        self
+    }
+
+    /// How many tokens of a prompt go into one model call, 512 by default. This bounds the rows of
+    /// logits that prompt logprobs need at once, and how long a prompt holds up other requests.
+    pub fn prompt_chunk(mut self, tokens: usize) -> Self {
+        self.prompt_chunk = tokens;
+        self
+    }
+
+    /// Checks the options and makes the first sampler.
+    pub fn build(self) -> Result<Generator<M>> {
+        check_range("max_sequences", self.max_sequences, 1..=MAX_BATCH)?;
+        if self.prompt_chunk == 0 {
+            return Err(Error::param("prompt_chunk", "must be 1 or more"));
+        }
+        let info = self.model.info();
+        if let Some(id) = (info.end_ids.iter()).find(|&&id| id as usize >= info.vocab_size) {
+            let vocab = info.vocab_size;
+            let problem = format!("its end id {id} is outside its vocabulary of {vocab}");
+            return Err(Error::model(problem));
+        }
+        let draft = match self.draft {
+            Some((model, tokens)) => {
+                let drafter = drafter(&info, &model.info(), tokens, self.draft_rule)?;
+                Some((model, drafter))
+            }
+            None if self.draft_rule != DraftRule::default() => {
+                return Err(Error::param("draft_rule", "needs a `draft_model`"));
+            }
+            None => None,
+        };
+        let draft_len = draft.as_ref().map_or(0, |draft| draft.1.tokens);
+        Ok(Generator {
+            backend: Backend::new(self.factory, info.vocab_size, draft_len)?,
+            planner: Planner::new(info, self.tokenizer, self.batched_processor),
+            model: self.model,
+            draft,
+            max_sequences: self.max_sequences,
+            prompt_chunk: self.prompt_chunk,
+            waiting: VecDeque::new(),
+            running: Vec::new(),
+            events: Vec::new(),
+            next_request: 0,
+            next_sequence: 0,
+        })
+    }
+}
+
+fn drafter(main: &ModelInfo, draft: &ModelInfo, tokens: usize, rule: DraftRule) -> Result<Drafter> {
+    let (ours, theirs) = (main.vocab_size, draft.vocab_size);
+    let problem = if !(1..=MAX_DRAFT_LEN).contains(&tokens) {
+        format!("must propose from 1 to {MAX_DRAFT_LEN} tokens, not {tokens}")
+    } else if ours != theirs {
+        format!("has a vocabulary of {theirs}, but the model has {ours}")
+    } else if draft.has_encoder {
+        "cannot have an encoder".to_owned()
+    } else {
+        return Ok(Drafter {
+            tokens,
+            rule,
+            context_length: draft.context_length,
+        });
+    };
+    Err(Error::param("draft_model", problem))
+}
+
+impl<M> fmt::Debug for GeneratorBuilder<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GeneratorBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! A request's prompt, and what is reported about it.
+
+use sampler_host::Logits;
+
+use super::backend::Backend;
+use super::plan::{Plan, Planner};
+use crate::{Error, GenerationParams, ModelInfo, Result, Tensor, TokenLogprobs};
+
+/// What a request continues. Strings and lists of ids convert into it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Prompt {
+    /// Text for the generator's tokenizer.
+    Text(String),
+    /// Token ids, to which nothing is added.
+    Tokens(Vec<u32>),
+}
+
+macro_rules! prompts {
+    ($($variant:ident: $type:ty,)*) => {$(
+        impl From<$type> for Prompt {
+            fn from(prompt: $type) -> Self {
+                Self::$variant(prompt.to_owned())
+            }
+        }
+    )*};
+}
+
+prompts! {
+    Text: &str,
+    Text: &String,
+    Text: String,
+    Tokens: &[u32],
+    Tokens: &Vec<u32>,
+    Tokens: Vec<u32>,
+}
+
+impl<const N: usize> From<[u32; N]> for Prompt {
+    fn from(tokens: [u32; N]) -> Self {
+        Self::Tokens(tokens.into())
+    }
+}
+
+impl Prompt {
+    pub(super) fn into_ids(self, params: &GenerationParams, planner: &Planner) -> Result<Vec<u32>> {
+        let mut ids = match self {
+            Self::Text(text) => planner.tokenizer.encode(&text, params.add_special_tokens)?,
+            Self::Tokens(ids) => ids,
+        };
+        let kept = params.truncate_prompt_tokens.unwrap_or(ids.len());
+        ids.drain(..ids.len().saturating_sub(kept));
+        // What an encoder reads takes no room from the output.
+        let room = usize::from(!planner.info.has_encoder);
+        check_ids(&ids, room, &planner.info).map_err(Error::Prompt)?;
+        Ok(ids)
+    }
+}
+
+/// Says what is wrong with a prompt that has to leave `room` positions of the context free.
+pub(super) fn check_ids(ids: &[u32], room: usize, info: &ModelInfo) -> Result<(), String> {
+    let (len, vocab, context) = (ids.len(), info.vocab_size, info.context_length);
+    if ids.is_empty() {
+        Err("is empty".into())
+    } else if len + room > context {
+        let most = context.saturating_sub(room);
+        Err(format!(
+            "has {len} tokens, but the model's context of {context} has room for {most}"
+        ))
+    } else if let Some(id) = ids.iter().find(|&&id| id as usize >= vocab) {
+        Err(format!("has id {id}, outside the vocabulary of {vocab}"))
+    } else {
+        Ok(())
+    }
+}
+
+/// The parts of a request's output that come from its prompt.
+pub(super) struct PromptReport {
+    pub token_ids: Vec<u32>,
+    pub logprobs: Option<Vec<TokenLogprobs>>,
+    pub logits: Option<Tensor>,
+    pub encoder_output: Option<Tensor>,
+}
+
+impl PromptReport {
+    pub fn new(token_ids: Vec<u32>, states: Option<Tensor>, params: &GenerationParams) -> Self {
+        Self {
+            token_ids,
+            logprobs: params.prompt_logprobs.map(|_| Vec::new()),
+            logits: params.return_context_logits.then(Tensor::no_rows),
+            encoder_output: states.filter(|_| params.return_encoder_output),
+        }
+    }
+
+    pub fn needs_every_row(&self) -> bool {
+        self.logprobs.is_some() || self.logits.is_some()
+    }
+
+    /// Takes in the rows that follow the prompt's tokens from `position` on.
+    pub fn read(
+        &mut self,
+        rows: Logits,
+        position: usize,
+        plan: &Plan,
+        backend: &mut Backend,
+    ) -> Result<()> {
+        if let (Some(logprobs), Some(top)) = (&mut self.logprobs, plan.params.prompt_logprobs) {
+            let next = &plan.prompt[position + 1..];
+            let next = &next[..rows.rows().min(next.len())];
+            for score in backend.score(rows, 0, next, top as usize)? {
+                logprobs.push(score?);
+            }
+        }
+        if let Some(logits) = &mut self.logits {
+            for row in 0..rows.rows() {
+                logits.push_row(&rows.row_to_vec(row)?);
+            }
+        }
+        Ok(())
+    }
+}
