@@ -1,12 +1,10 @@
 //! The audit against numpy's counts, brute force and real draws.
 
-mod torch_fixtures;
-
 use sampler_host::audit::{Audit, Basis, Subject};
 use sampler_host::f16;
 use sampler_host::replay::{Error, Method, Probability, Probs, Softmax};
 use sampler_host::{SamplingParams, Sequence};
-use torch_fixtures as fixtures;
+use sampler_tests::fixtures;
 
 const CDFS: [(Method, &str); 2] = [
     (Method::CdfF32Serial, "serial_f32"),

@@ -1,13 +1,11 @@
 //! The replayed methods against PyTorch's own answers.
 
-mod torch_fixtures;
-
 use std::collections::HashMap;
 
 use sampler_host::replay::{Card, Error, Method, Probs, Replay, Softmax, TorchRng};
 use sampler_host::{bf16, f16};
+use sampler_tests::fixtures;
 use serde_json::Value;
-use torch_fixtures as fixtures;
 
 const RELEASES: [&str; 2] = ["torch-replay-2.15.json", "torch-replay-2.16.json"];
 

@@ -2,6 +2,7 @@
 
 mod json;
 mod npy;
+mod probabilities;
 mod safetensors;
 mod source;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16};
 use sampler_host::limits::MAX_VOCAB;
 
+pub use self::probabilities::Probabilities;
 use self::source::Source;
 use crate::failure::Failure;
 use crate::json_text;
@@ -40,12 +42,16 @@ pub struct LogitsArgs {
 impl LogitsArgs {
     /// Reads the file, and returns it with the rows that were asked for.
     pub fn read(&self) -> Result<(Logits, Range<usize>), Failure> {
+        self.read_table(false)
+    }
+
+    fn read_table(&self, keeps_f64: bool) -> Result<(Logits, Range<usize>), Failure> {
         let (source, name) = match self.file.to_str() {
             Some("-") => (Source::stdin(), "standard input".to_owned()),
             _ => (Source::file(&self.file), self.file.display().to_string()),
         };
         let mut logits = source
-            .and_then(|source| Logits::read(source, self.tensor.as_deref()))
+            .and_then(|source| Logits::read(source.keeping_f64(keeps_f64), self.tensor.as_deref()))
             .with_context(|| format!("cannot read {name}"))?;
         if self.last_position {
             logits = logits.last_positions();
@@ -98,6 +104,7 @@ impl Logits {
     pub fn row(&self, index: usize) -> Row<'_> {
         let range = index * self.vocab()..(index + 1) * self.vocab();
         match &self.values {
+            Values::F64(_) => unreachable!("only `Probabilities` keeps f64, and it gives no `Row`"),
             Values::F32(values) => Row::F32(&values[range]),
             Values::F16(values) => Row::F16(&values[range]),
             Values::Bf16(values) => Row::Bf16(&values[range]),
@@ -141,6 +148,7 @@ impl Logits {
             (0..shape.vocab).map(move |id| origin(row / shape.positions, row % shape.positions, id))
         });
         let values = match self.values {
+            Values::F64(values) => Values::F64(indices.map(|i| values[i]).collect()),
             Values::F32(values) => Values::F32(indices.map(|i| values[i]).collect()),
             Values::F16(values) => Values::F16(indices.map(|i| values[i]).collect()),
             Values::Bf16(values) => Values::Bf16(indices.map(|i| values[i]).collect()),
@@ -151,6 +159,7 @@ impl Logits {
 
 #[derive(Debug, PartialEq)]
 enum Values {
+    F64(Vec<f64>),
     F32(Vec<f32>),
     F16(Vec<f16>),
     Bf16(Vec<bf16>),

@@ -32,6 +32,7 @@ pub struct Source {
     /// Known for a regular file, which can then be refused before it is read.
     len: Option<u64>,
     position: u64,
+    keeps_f64: bool,
 }
 
 impl Source {
@@ -58,7 +59,13 @@ impl Source {
             reader,
             len,
             position: 0,
+            keeps_f64: false,
         })
+    }
+
+    /// Sets whether `f64` values stay so. By default they are narrowed.
+    pub fn keeping_f64(self, keeps_f64: bool) -> Self {
+        Self { keeps_f64, ..self }
     }
 
     /// The first bytes, which are still to be read.
@@ -108,6 +115,9 @@ impl Source {
             Element::F16 => Values::F16(self.numbers(order, count, f16::from_le_bytes)?),
             Element::Bf16 => Values::Bf16(self.numbers(order, count, bf16::from_le_bytes)?),
             Element::F32 => Values::F32(self.numbers(order, count, f32::from_le_bytes)?),
+            Element::F64 if self.keeps_f64 => {
+                Values::F64(self.numbers(order, count, f64::from_le_bytes)?)
+            }
             Element::F64 => Values::F32(self.numbers(order, count, narrow)?),
         })
     }

@@ -2,19 +2,19 @@
 
 use std::fmt;
 
-use sampler_host::{RowError, TokenLogprob};
+use sampler_host::TokenLogprob;
 use serde::{Serialize, Serializer};
 
 /// A row's result.
-pub struct Line {
+pub struct Line<T> {
     pub row: usize,
-    pub result: Result<Drawn, RowError>,
+    pub result: Result<Drawn<T>, String>,
 }
 
 /// The draws from one row.
 #[derive(Default, Serialize)]
-pub struct Drawn {
-    pub tokens: Vec<u32>,
+pub struct Drawn<T = u32> {
+    pub tokens: Vec<T>,
     /// How many tokens the filters kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<usize>,
@@ -40,26 +40,26 @@ impl From<TokenLogprob> for Logprob {
     }
 }
 
-impl Serialize for Line {
+impl<T: Serialize> Serialize for Line<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
-        struct Flat<'a> {
+        struct Flat<'a, T> {
             row: usize,
             #[serde(flatten)]
-            drawn: Option<&'a Drawn>,
+            drawn: Option<&'a Drawn<T>>,
             #[serde(skip_serializing_if = "Option::is_none")]
-            error: Option<String>,
+            error: Option<&'a String>,
         }
         Flat {
             row: self.row,
             drawn: self.result.as_ref().ok(),
-            error: self.result.as_ref().err().map(RowError::to_string),
+            error: self.result.as_ref().err(),
         }
         .serialize(serializer)
     }
 }
 
-impl fmt::Display for Line {
+impl<T: fmt::Display> fmt::Display for Line<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "row {}:", self.row)?;
         let drawn = match &self.result {

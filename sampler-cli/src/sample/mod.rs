@@ -2,11 +2,17 @@
 
 mod drawer;
 mod line;
+mod method;
+
+use std::fmt::Display;
+use std::ops::Range;
 
 use anyhow::{Context, anyhow};
+use serde::Serialize;
 
 use self::drawer::Drawer;
-use self::line::Line;
+use self::line::{Drawn, Line};
+use self::method::MethodArgs;
 use crate::device::Device;
 use crate::failure::Failure;
 use crate::logits::LogitsArgs;
@@ -32,23 +38,39 @@ pub struct SampleArgs {
     json: bool,
     #[command(flatten)]
     draw: DrawArgs,
+    #[command(flatten)]
+    method: MethodArgs,
 }
 
 pub fn run(args: &SampleArgs) -> Result<(), Failure> {
     args.device.check()?;
+    if args.method.apply()? {
+        return method::run(args);
+    }
     let params = args.draw.params()?;
     let (logits, rows) = args.logits.read()?;
     let sequence = args.draw.sequence(params, logits.vocab())?;
     let mut drawer = Drawer::new(args.device, &sequence, logits.vocab(), args.draws)?;
-
-    let mut failed = 0;
-    for row in rows.clone() {
-        let result = drawer
+    print_rows(rows, args.json, |row| {
+        let drawn = drawer
             .draw(logits.row(row))
             .with_context(|| format!("cannot draw from row {row}"))?;
+        Ok(drawn.map_err(|error| error.to_string()))
+    })
+}
+
+/// Prints a line for each row. The outer error of `draw` ends the run, and the inner is the row's.
+fn print_rows<T: Serialize + Display>(
+    rows: Range<usize>,
+    json: bool,
+    mut draw: impl FnMut(usize) -> Result<Result<Drawn<T>, String>, Failure>,
+) -> Result<(), Failure> {
+    let mut failed = 0;
+    for row in rows.clone() {
+        let result = draw(row)?;
         failed += usize::from(result.is_err());
         let line = Line { row, result };
-        if args.json {
+        if json {
             output::print_json(&line)?;
         } else {
             output::print(line)?;
