@@ -76,16 +76,22 @@ impl Plot {
         )
     }
 
-    fn caption(&self) -> String {
-        let rows = match self.rows[..] {
-            [row] => format!("Row {row}"),
-            _ => format!("{} rows", grouped(self.rows.len())),
+    fn caption(&self) -> [String; 2] {
+        let (rows, distance) = match self.rows[..] {
+            [row] => (format!("Row {row}"), "total variation"),
+            _ => (
+                format!("{} rows", grouped(self.rows.len())),
+                "the worst row's total variation",
+            ),
         };
         let hidden = match self.too_unlikely {
             0 => String::new(),
             count => format!(" ({} below 1e{LEAST_SHOWN} not shown)", grouped(count)),
         };
-        format!("{rows}, {} tokens{hidden}", grouped(self.tokens))
+        [
+            format!("{rows}, {} tokens{hidden}.", grouped(self.tokens)),
+            format!("TV: {distance} from the true distribution."),
+        ]
     }
 }
 
@@ -94,7 +100,7 @@ impl Display for Plot {
         let columns = self.panels.len().min(COLUMNS);
         let right = LEFT + (columns - 1) as f64 * COLUMN_STEP + PANEL_WIDTH;
         let bottom = TOP + ((self.panels.len() - 1) / COLUMNS) as f64 * ROW_STEP + PANEL_HEIGHT;
-        let (width, height) = (right + 8.0, bottom + 58.0);
+        let (width, height) = (right + 8.0, bottom + 67.0);
         writeln!(
             f,
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}pt" height="{height}pt" viewBox="0 0 {width} {height}" font-family="Helvetica, Arial, Liberation Sans, sans-serif" font-size="7.5" stroke-linecap="round" stroke-linejoin="round">
@@ -120,15 +126,15 @@ impl Display for Plot {
         let (centre, middle) = ((LEFT + right) / 2.0, (TOP + bottom) / 2.0);
         writeln!(
             f,
-            r##"<g font-size="8.5" text-anchor="middle">
+            r#"<g font-size="8.5" text-anchor="middle">
 <text x="{centre}" y="{}">True probability</text>
 <text transform="translate(12 {middle}) rotate(-90)">Effective / true probability</text>
-</g>
-<text x="{LEFT}" y="{}" fill="#444">{}. TV is total variation.</text>"##,
+</g>"#,
             bottom + 27.0,
-            bottom + 53.0,
-            self.caption(),
         )?;
+        for (line, below) in self.caption().iter().zip([54.0, 63.0]) {
+            label(f, (LEFT, bottom + below), "start", line)?;
+        }
         legend(f, bottom + 42.0)?;
         writeln!(f, "</svg>")
     }
