@@ -1,7 +1,7 @@
 //! Whether two samplers follow the same rules.
 
 use super::SamplerConfig;
-use crate::{SamplingParams, SamplingParamsBuilder};
+use crate::{SamplingParams, SamplingParamsBuilder, limits};
 
 /// A sampler's rules in canonical form: what decides whether a request may resume a session that
 /// another sampler began. History and step are not part of it.
@@ -42,11 +42,19 @@ impl SamplerIdentity {
             };
             ignored = None;
         }
+        let top_p_decay = fields.top_p_decay.filter(|&decay| decay != 1.0);
+        let min_tokens = fields.min_tokens.filter(|&count| count != 0);
+        let ngram_size = params.settings(limits::MAX_VOCAB).ngram_size;
+        // A setting that only serves another is idle without it.
         let others = SamplingParamsBuilder {
-            top_p_decay: fields.top_p_decay.filter(|&decay| decay != 1.0),
+            top_p_decay,
+            top_p_min: top_p_decay.and(fields.top_p_min),
+            top_p_reset_ids: top_p_decay.and(fields.top_p_reset_ids),
             prompt_ignore_length: ignored,
-            no_repeat_ngram_size: fields.no_repeat_ngram_size.filter(|&size| size != 0),
-            min_tokens: fields.min_tokens.filter(|&count| count != 0),
+            no_repeat_ngram_size: (ngram_size != 0).then_some(ngram_size),
+            min_tokens,
+            end_id: min_tokens.and(fields.end_id),
+            stop_token_ids: min_tokens.map_or(Vec::new(), |_| fields.stop_token_ids),
             ..fields
         };
         let others = SamplingParamsBuilder {
