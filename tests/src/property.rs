@@ -19,6 +19,13 @@ pub struct Scope {
     pub max_vocab: usize,
 }
 
+impl Scope {
+    /// Whether the simulator is among the back ends.
+    pub fn is_simulated(&self) -> bool {
+        self.backends.iter().any(|backend| backend.is_simulated())
+    }
+}
+
 fn setting(name: &str, default: u32) -> u32 {
     std::env::var(name).map_or(default, |text| {
         text.parse()

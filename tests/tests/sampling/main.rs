@@ -1,12 +1,53 @@
 //! What a draw must be, on every back end. `docs/testing.md` has the map.
 
+mod allocation;
 mod definition;
+mod frequencies;
+mod invariance;
+mod known_faults;
+mod limits;
+mod lone;
+mod malformed;
 mod references;
+mod refusals;
+mod serving;
+mod sessions;
+mod speculation;
 
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 
-use sampler_host::{SamplingParams, SamplingParamsBuilder};
+use sampler_host::{Capacity, Draws, RowError, SamplingParams, SamplingParamsBuilder};
 use sampler_tests::Backend;
+use sampler_tests::generate::RequestRecipe;
+
+const BAN: f32 = f32::NEG_INFINITY;
+
+/// Room for any generated request, and for a session's tokens.
+fn roomy(vocab: usize, slots: usize) -> Capacity {
+    let capacity = Capacity::new(vocab)
+        .slots(slots)
+        .history(RequestRecipe::MAX_HISTORY + 256);
+    capacity
+        .logprobs(1024)
+        .embedding_bias(true)
+        .draft_len(3)
+        .processed_rows(slots)
+}
+
+fn tokens(draws: &Draws) -> Vec<Result<u32, RowError>> {
+    draws.tokens().collect()
+}
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T, impl Display>, words: &str) {
+    let Err(error) = result else {
+        panic!("no refusal, where {words:?} was due");
+    };
+    assert!(
+        error.to_string().contains(words),
+        "\"{error}\" does not say {words:?}"
+    );
+}
 
 /// Temperature 1 and no filter.
 fn sampling(seed: u64) -> SamplingParamsBuilder {

@@ -1,0 +1,245 @@
+//! Batches as a server runs them: chunks, preemption, processors, long histories and seeds.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use sampler_host::{
+    BatchSampler, Capacity, CpuSampler, Draws, Error, Logits, Pair, RowError, Sampler,
+    SamplerConfig, SamplerIdentity, SamplingParams, SamplingParamsBuilder, Sequence, StagedRows,
+};
+use sampler_tests::generate::{self, Random, RowRecipe, Shape};
+use sampler_tests::oracle::{self, Expected};
+use sampler_tests::{Backend, Outcome, Request, Scope, for_all, one_row, outcomes};
+
+use crate::{BAN, agreed, roomy, sampling, tokens};
+
+#[test]
+fn chunking_and_preemption_change_no_token() {
+    const STEPS: u64 = 12;
+    let cases = |scope: &Scope| {
+        generate::vocab(scope.max_vocab / 16)
+            .prop_flat_map(|vocab| (Just(vocab), generate::request(vocab), any::<u64>()))
+    };
+    for_all(60, cases, |scope, (vocab, request, seed)| {
+        let rows: Vec<f32> = (0..STEPS)
+            .flat_map(|step| RowRecipe::new(Shape::Natural, step).build(vocab))
+            .collect();
+        let (mut request, logits) = (request.build(), Logits::new(&rows, vocab).unwrap());
+        let mut sampler = Backend::fastest().build(roomy(vocab, 1));
+        let slot = sampler.insert(&request.sequence()).unwrap();
+        let step =
+            |row| outcomes(sampler.sample(logits, &[Pair::new(row, slot)]).unwrap()).remove(0);
+        let undisturbed: Vec<Outcome> = (0..logits.rows()).map(step).collect();
+
+        let mut random = Random(seed);
+        let mut samplers: Vec<_> = scope
+            .backends
+            .iter()
+            .map(|backend| backend.build(roomy(vocab, 3)))
+            .collect();
+        let (mut host, mut slot) = (0, samplers[0].insert(&request.sequence()).unwrap());
+        for (row, expected) in undisturbed.iter().enumerate() {
+            if random.below(3) == 0 {
+                // All that a preempted request keeps is its prompt and its output.
+                samplers[host].remove(slot).unwrap();
+                host = random.below(samplers.len());
+                slot = samplers[host].insert(&request.sequence()).unwrap();
+            }
+            for _ in 0..random.below(3) {
+                let chunk = samplers[host].sample(logits, &[Pair::SKIP; 2]).unwrap();
+                assert_eq!(tokens(chunk), [Err(RowError::Skipped); 2]);
+            }
+            let (mut pairs, place) = ([Pair::SKIP; 3], random.below(3));
+            pairs[place] = Pair::new(row, slot);
+            let outcome = outcomes(samplers[host].sample(logits, &pairs).unwrap()).remove(place);
+            assert_eq!(&outcome, expected, "step {row}");
+            request.output.extend(outcome.map(|report| report.token));
+        }
+    });
+}
+
+#[test]
+fn a_processor_sees_biases_but_no_penalties_and_cannot_lift_a_ban() {
+    let fields = SamplingParams::builder()
+        .logit_bias([(0, 1.0), (3, BAN)])
+        .presence_penalty(2.0)
+        .logprobs(0);
+    let sequence = Request::new(fields).after(&[0], &[]).sequence();
+    let row = [1.0, 2.0, BAN, 4.0];
+    for backend in Backend::all() {
+        let mut sampler = backend.build(Capacity::new(4).slots(2).processed_rows(1));
+        let pairs = [(); 2].map(|()| Pair::new(0, sampler.insert(&sequence).unwrap()));
+        let mut calls = 0;
+        let mut processor = |rows: &mut StagedRows| {
+            calls += 1;
+            assert_eq!(rows.len(), 1);
+            let staged = rows.slices()?.next().unwrap();
+            assert_eq!(staged, [2.0, 2.0, BAN, BAN]);
+            staged.copy_from_slice(&[4.5, 2.0, 50.0, 50.0]);
+            Ok(())
+        };
+        let draws = sampler
+            .sample_with(one_row(&row), &pairs, &[1], &mut processor)
+            .unwrap();
+        assert_eq!((tokens(draws), calls), (vec![Ok(1), Ok(0)], 1));
+        oracle::check_score(&row, &draws.get(1).unwrap().into(), 0);
+    }
+}
+
+#[test]
+fn a_history_of_100_000_tokens_is_counted_exactly() {
+    let (vocab, mut random) = (3000, Random(1));
+    let history: Vec<u32> = (0..100_000)
+        .map(|_| random.below(vocab / 2) as u32 * 2)
+        .collect();
+    let row = RowRecipe::new(Shape::Broad, 1).build(vocab);
+    let fields = sampling(1)
+        .top_p(0.9)
+        .frequency_penalty(-0.01)
+        .repetition_penalty(1.1)
+        .no_repeat_ngram_size(2)
+        .logprobs(1);
+    for fields in [
+        fields.clone(),
+        fields.penalty_last_n(70_000).prompt_ignore_length(40_000),
+    ] {
+        let mut request = Request::new(fields).after(&history[..60_000], &history[60_000..]);
+        let edited = agreed(Backend::all(), |backend| backend.edited(&request, &row));
+        assert!(edited == oracle::edit(&request, &row).unwrap());
+        for report in agreed(Backend::all(), |backend| backend.run(&request, &row, 4)) {
+            Expected::new(&request, &row).unwrap().check(&report);
+            request.output.push(report.token);
+        }
+    }
+}
+
+#[test]
+fn a_full_slot_fails_alone_and_goes_on_after_a_roll_back() {
+    let row = [0.0, 1.0];
+    for backend in Backend::all() {
+        let mut sampler = backend.build(Capacity::new(2).slots(2).history(3));
+        let full = Request::default().after(&[0], &[0, 0]).sequence();
+        let slots = [&full, &Request::default().sequence()]
+            .map(|sequence| sampler.insert(sequence).unwrap());
+        let pairs = slots.map(|slot| Pair::new(0, slot));
+        assert_eq!(
+            tokens(sampler.sample(one_row(&row), &pairs).unwrap()),
+            [Err(RowError::HistoryFull), Ok(1)]
+        );
+        assert_eq!(sampler.save(slots[0]).unwrap(), full);
+        sampler.roll_back(slots[0], 1).unwrap();
+        assert_eq!(
+            tokens(sampler.sample(one_row(&row), &pairs).unwrap()),
+            [Ok(1), Ok(1)]
+        );
+    }
+}
+
+#[test]
+fn top_p_decays_to_its_floor_and_returns_after_the_reset_id() {
+    let fields = sampling(0)
+        .top_p(0.5)
+        .top_p_decay(0.5)
+        .top_p_min(0.1)
+        .top_p_reset_ids(9);
+    for (output, kept) in [
+        (&[][..], 32),
+        (&[1], 16),
+        (&[1, 1], 8),
+        (&[1, 1, 1, 1], 7),
+        (&[1, 1, 9], 32),
+        (&[9, 1], 16),
+    ] {
+        let request = Request::new(fields.clone()).after(&[1, 1], output);
+        assert_eq!(
+            agreed(Backend::all(), |backend| backend.kept(&request, &[0.0; 64])).len(),
+            kept,
+            "after {output:?}"
+        );
+    }
+}
+
+#[test]
+fn a_random_seed_reads_back_and_repeats_its_tokens() {
+    let fresh = || Request::new(SamplingParamsBuilder::openai());
+    assert_eq!(
+        (0..50)
+            .map(|_| fresh().params().seed())
+            .collect::<BTreeSet<_>>()
+            .len(),
+        50
+    );
+    let (first, row) = (fresh(), [0.0; 500]);
+    let again = Request::new(sampling(first.params().seed()));
+    assert_eq!(
+        Backend::fastest().run(&first, &row, 8),
+        Backend::fastest().run(&again, &row, 8)
+    );
+}
+
+#[test]
+fn the_openai_preset_penalises_the_output_only_and_takes_a_given_seed() {
+    let fields = SamplingParamsBuilder::openai()
+        .presence_penalty(1.0)
+        .frequency_penalty(0.5)
+        .seed(5);
+    let request = Request::new(fields).after(&[0, 1], &[1, 2, 2]);
+    assert_eq!(
+        (request.params().seed(), request.fields.temperature),
+        (5, Some(1.0))
+    );
+    assert_eq!(
+        agreed(Backend::all(), |backend| backend
+            .edited(&request, &[0.0; 3])),
+        [0.0, -1.5, -2.0]
+    );
+}
+
+#[test]
+fn an_empty_call_is_allowed() {
+    let none = Logits::new::<f32>(&[], 5).unwrap();
+    for backend in Backend::all() {
+        let mut sampler = backend.build(Capacity::new(5));
+        assert!(sampler.sample(none, &[]).unwrap().is_empty());
+        assert_eq!(
+            tokens(sampler.sample(none, &[Pair::SKIP]).unwrap()),
+            [Err(RowError::Skipped)]
+        );
+        assert!(sampler.score(none, &[], 3).unwrap().is_empty());
+        assert!(
+            sampler
+                .verify(none, &[], sampler_host::Acceptance::Match)
+                .unwrap()
+                .is_empty()
+        );
+    }
+}
+
+#[test]
+fn a_sampler_goes_on_unchanged_on_other_threads() {
+    fn shared<T: Send + Sync>() {}
+    fn sent<T: Send>() {}
+    shared::<(
+        SamplingParams,
+        SamplingParamsBuilder,
+        SamplerConfig,
+        SamplerIdentity,
+        Sequence,
+        Draws,
+        Error,
+        Logits,
+    )>();
+    sent::<(Sampler, CpuSampler, Box<dyn BatchSampler>)>();
+
+    let (request, row) = (Request::new(sampling(1)), [0.0; 100]);
+    for backend in Backend::all() {
+        let (mut sampler, pair) = backend.holding(&request, row.len(), 3);
+        for expected in Backend::fastest().run(&request, &row, 3) {
+            let step = || tokens(sampler.sample(one_row(&row), &[pair]).unwrap());
+            assert_eq!(
+                std::thread::scope(|scope| scope.spawn(step).join().unwrap()),
+                [Ok(expected.token)]
+            );
+        }
+    }
+}
