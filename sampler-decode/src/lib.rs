@@ -40,3 +40,7 @@ pub use params::{GenerationParams, GuidedDecoding, LookaheadConfig};
 pub use processor::{History, LogitsProcessor, ProcessedRows};
 pub use sampler_host;
 pub use text::{Detokenizer, Piece, StopMatcher, Tokenizer};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/generation.md")]
+struct Manual;

@@ -46,7 +46,7 @@ pub struct Delta {
     pub request_id: RequestId,
     /// The output's place in [`RequestOutput::outputs`].
     pub index: usize,
-    /// The new tokens.
+    /// The new tokens. The prompt is never among them.
     pub token_ids: Vec<u32>,
     /// The new text, which may lag behind the tokens.
     pub text: String,
@@ -213,7 +213,7 @@ pub struct PerfMetrics {
     pub model_calls: usize,
     /// How many more calls the request would have taken without lookahead or a draft model.
     pub model_calls_saved: usize,
-    /// The tokens that lookahead or a draft model proposed.
+    /// The tokens that a draft model proposed, or that lookahead had scored, its window included.
     pub drafted_tokens: usize,
     /// Those of them that became output.
     pub accepted_tokens: usize,

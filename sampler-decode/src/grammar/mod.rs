@@ -6,9 +6,9 @@ mod lark;
 use std::fmt;
 use std::sync::Arc;
 
-use llguidance::api::TopLevelGrammar;
+use llguidance::api::{StopReason, TopLevelGrammar};
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
-use llguidance::{Matcher, ParserFactory};
+use llguidance::{Matcher, ParserFactory, regex_to_lark};
 use serde_json::{Value, json};
 
 use crate::{Error, GuidedDecoding, Piece, Result, Tokenizer};
@@ -81,7 +81,7 @@ impl GrammarCompiler {
         let (grammar, depth) = match guide {
             GuidedDecoding::Json(schema) => from_schema(schema.clone()),
             GuidedDecoding::JsonObject => from_schema(json!({"type": "object"})),
-            GuidedDecoding::Regex(regex) => (TopLevelGrammar::from_regex(regex), 0),
+            GuidedDecoding::Regex(regex) => from_regex(regex)?,
             GuidedDecoding::Grammar(source) => match source.trim_start_matches('\u{feff}') {
                 gbnf if gbnf::is_gbnf(gbnf) => from_lark(lark::write(&gbnf::parse(gbnf)?)),
                 lark => from_lark(lark.to_owned()),
@@ -108,20 +108,25 @@ pub struct Grammar {
 }
 
 impl Grammar {
-    /// The tokens that may come next: token `i` is bit `i % 32` of word `i / 32`.
+    /// The tokens that may come next: token `i` is bit `i % 32` of word `i / 32`. There are none
+    /// at a dead end, where the vocabulary cannot spell what has to follow.
     pub fn mask(&mut self) -> Result<Vec<u32>> {
-        let mut allowed = self.matcher.compute_mask_or_eos().map_err(stuck)?;
+        let words = self.vocab_size.div_ceil(32) as usize;
+        let mut allowed = match self.matcher.compute_mask_or_eos() {
+            Err(_) if self.is_at_dead_end() => return Ok(vec![0; words]),
+            allowed => allowed.map_err(stuck)?,
+        };
         let complete = allowed.is_allowed(self.vocab_size);
         allowed.disallow_token(self.vocab_size);
         for &id in self.end_ids.iter() {
             allowed.set(id as usize, complete);
         }
-        Ok(allowed.as_slice()[..self.vocab_size.div_ceil(32) as usize].to_vec())
+        Ok(allowed.as_slice()[..words].to_vec())
     }
 
     /// Whether the text so far is a whole sentence of the grammar.
     pub fn is_complete(&mut self) -> Result<bool> {
-        self.matcher.is_accepting().map_err(stuck)
+        Ok(!self.is_at_dead_end() && self.matcher.is_accepting().map_err(stuck)?)
     }
 
     /// Moves past a token. One that the grammar does not allow is an error, and changes nothing.
@@ -136,6 +141,12 @@ impl Grammar {
             true => Ok(()),
             false => Err(stuck(format_args!("token {token} is not allowed here"))),
         }
+    }
+
+    /// llguidance counts this among its failures, and keeps only their text.
+    fn is_at_dead_end(&self) -> bool {
+        let error = self.matcher.get_error();
+        error.is_some_and(|error| tidy(error) == StopReason::NoExtensionBias.to_string())
     }
 }
 
@@ -154,6 +165,16 @@ impl fmt::Debug for Grammar {
 fn from_schema(schema: Value) -> (TopLevelGrammar, usize) {
     let depth = depth_bound(&schema.to_string());
     (TopLevelGrammar::from_json_schema(schema), depth)
+}
+
+fn from_regex(regex: &str) -> Result<(TopLevelGrammar, usize)> {
+    // llguidance would drop it in silence.
+    if (regex.len() - regex.trim_end_matches('\\').len()) % 2 == 1 {
+        return Err(Error::Grammar("the regex ends in a lone backslash".into()));
+    }
+    // Left alone, `\d` would admit the digits of every script.
+    let regex = regex_to_lark(regex, "d");
+    Ok(from_lark(format!("start: /{regex}/")))
 }
 
 fn from_lark(source: String) -> (TopLevelGrammar, usize) {

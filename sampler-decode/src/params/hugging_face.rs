@@ -130,6 +130,10 @@ fn translate_strategy(fields: &mut Fields) -> Result<()> {
         }
         (None, None) => {}
     }
+    // A search that is asked for in this crate's own words keeps their meaning.
+    if beams.is_none() && fields.contains_key("use_beam_search") {
+        return Ok(());
+    }
     let length_penalty = fields.remove("length_penalty").unwrap_or(1.into());
     let early_stopping = match fields.remove("early_stopping").unwrap_or(false.into()) {
         Value::Bool(at_once) => u32::from(at_once),

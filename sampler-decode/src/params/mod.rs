@@ -88,7 +88,7 @@ parameters! {
         stop: Strings,
         /// Tokens that end an output.
         stop_token_ids: Vec<u32>,
-        /// Keeps the stop string or stop token in the output.
+        /// Keeps a stop string in the text, and a stop id in the text and the ids.
         include_stop_str_in_output: bool,
         /// Treats the end id as any other token.
         ignore_eos: bool,

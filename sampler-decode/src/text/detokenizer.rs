@@ -59,11 +59,8 @@ impl Detokenizer {
         let spaced = special && self.after_special && self.spaces_between_special_tokens;
         self.after_special = special;
         match piece {
-            Some(Piece::Special(name)) if self.skip_special_tokens => {
-                if may_stop {
-                    self.stops.push_marker(name);
-                }
-            }
+            Some(Piece::Special(_)) if self.skip_special_tokens && !may_stop => {}
+            Some(Piece::Special(name)) if self.skip_special_tokens => self.stops.push_marker(name),
             Some(piece) => {
                 for bytes in [&b" "[..usize::from(spaced)], piece.as_bytes()] {
                     if may_stop {

@@ -66,7 +66,7 @@ fn each_kind_of_guide_restricts_the_text() {
     assert_language(
         guided(GuidedDecoding::Regex(r"\d{2}/\d+".into())),
         &["12/3"],
-        &["12/", "1/3", "12/3 "],
+        &["12/", "1/3", "12/3 ", "12/٣"],
     );
     assert_language(
         compile("start: \"a\" start? \"b\""),
@@ -151,6 +151,7 @@ fn a_bad_grammar_says_where() {
         guided(GuidedDecoding::Regex("a(b".into())),
         "unclosed group",
     );
+    assert_refused(guided(GuidedDecoding::Regex(r"a\".into())), "backslash");
     assert_refused(
         guided(GuidedDecoding::Json(json!({"type": "strng"}))),
         "strng",

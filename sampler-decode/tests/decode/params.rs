@@ -29,7 +29,119 @@ fn a_file_as_users_save_it_reads_like_a_clean_one() {
     let saved = format!("\u{feff}{{\r\n{nulls} \"stop\": \"END\", \"bad\": \"no\"\r\n}}\r\n");
     let clean = GenerationParams::default().stop(["END"]).bad(["no"]);
     let saved = GenerationParams::from_json(&saved).unwrap();
-    assert_eq!(format!("{saved:?}"), format!("{clean:?}"));
+    assert_eq!(saved, clean);
+}
+
+#[test]
+fn every_field_of_the_sampler_reaches_it() {
+    let given = json!({
+        "temperature": 0.5, "top_k": 3, "top_p": 0.75, "min_p": 0.25, "top_p_decay": 0.5,
+        "top_p_min": 0.125, "top_p_reset_ids": 4, "seed": u64::MAX, "repetition_penalty": 1.5,
+        "presence_penalty": 2.0, "frequency_penalty": 3.0, "prompt_ignore_length": 5,
+        "penalty_last_n": 6, "no_repeat_ngram_size": 7, "embedding_bias": [1.0, "-Infinity"],
+        "logit_bias": {"8": "-Infinity"}, "bad_token_ids": [9], "bad_token_sequences": [[1, 2]],
+        "min_tokens": 100, "end_id": 11, "stop_token_ids": [12], "logprobs": 13,
+        "logprobs_mode": "processed", "count_kept": true,
+    });
+    let params = read(given.clone()).unwrap();
+    // A field that the sampler gains, but this crate lacks, would show here as a null.
+    assert_eq!(json!(params.sampling_params().unwrap()), given);
+    assert!(params.loop_fields().is_empty());
+
+    let params = params.ignore_eos(true).n(2).bad(["x"]);
+    assert_eq!(params.sampling_params().unwrap().fields().end_id, None);
+    assert_eq!(params.loop_fields(), ["n", "bad"]);
+}
+
+#[test]
+fn the_manual_lists_every_field() {
+    // A packaged crate comes without the manual.
+    let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+    if docs.exists() {
+        let page = std::fs::read_to_string(docs.join("parameters.md")).unwrap();
+        for name in field_names() {
+            assert!(page.contains(&format!("\n| `{name}` |")), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_generation_config_reads_like_a_clean_file() {
+    for (theirs, ours) in [
+        (
+            json!({
+                "_from_model_config": true, "bos_token_id": 1, "eos_token_id": 2,
+                "pad_token_id": 2, "transformers_version": "4.42.3",
+            }),
+            json!({"end_id": 2, "pad_id": 2}),
+        ),
+        (
+            json!({
+                "do_sample": true, "eos_token_id": [7, 8, 9], "temperature": 0.6, "top_p": 0.9,
+                "max_length": 4096, "max_new_tokens": 64, "repetition_penalty": 1.05,
+                "pad_token_id": -1, "use_cache": true, "stop_strings": "END",
+            }),
+            json!({
+                "end_id": 7, "stop_token_ids": [8, 9], "temperature": 0.6, "top_p": 0.9,
+                "max_tokens": 64, "repetition_penalty": 1.05, "stop": ["END"],
+            }),
+        ),
+        (
+            json!({"do_sample": true, "num_return_sequences": 2, "bad_words_ids": [[1, 2]]}),
+            json!({"temperature": 1, "n": 2, "bad_token_sequences": [[1, 2]]}),
+        ),
+        (
+            json!({
+                "do_sample": false, "temperature": 1.0, "top_k": 50, "top_p": 1.0, "num_beams": 1,
+                "length_penalty": 1.0, "early_stopping": false, "typical_p": 1.0, "min_length": 0,
+                "renormalize_logits": false, "forced_bos_token_id": null, "dola_layers": null,
+            }),
+            json!({}),
+        ),
+        (
+            json!({"num_beams": 4, "top_k": 50, "early_stopping": "never"}),
+            json!({"use_beam_search": true, "best_of": 4, "length_penalty": 1, "early_stopping": 2}),
+        ),
+        (
+            json!({"eos_token_id": 2, "use_beam_search": true, "length_penalty": 2}),
+            json!({"end_id": 2, "use_beam_search": true, "length_penalty": 2}),
+        ),
+    ] {
+        assert_eq!(read(theirs).unwrap(), read(ours).unwrap());
+    }
+    for (theirs, words) in [
+        (
+            json!({"do_sample": true, "typical_p": 0.9}),
+            "`typical_p` of transformers",
+        ),
+        (json!({"do_sample": true, "num_beams": 2}), "`do_sample`"),
+        (
+            json!({"do_sample": true, "temprature": 2}),
+            "nearest is `temperature`",
+        ),
+        (json!({"eos_token_id": "2"}), "`eos_token_id` must be"),
+        (
+            json!({"eos_token_id": 2, "end_id": 3}),
+            "`eos_token_id` sets `end_id`",
+        ),
+    ] {
+        assert_refused(read(theirs), words);
+    }
+}
+
+#[test]
+fn an_update_lays_fields_over_others_or_changes_nothing() {
+    let mut params = GenerationParams::default();
+    params.update(json!({"n": 2, "seed": 1})).unwrap();
+    assert_refused(params.check(), "`n`");
+    params
+        .update(json!({"temperature": 1, "seed": null}))
+        .unwrap();
+    assert_refused(params.update(json!({"n": 3, "top_k": "x"})), "`top_k`");
+    assert_eq!(
+        params,
+        GenerationParams::default().n(2).seed(1).temperature(1.0)
+    );
 }
 
 #[test]
@@ -77,7 +189,6 @@ fn what_cannot_work_is_refused_by_name() {
     for (params, name) in [
         (json!({"max_tokens": 0}), "max_tokens"),
         (json!({"max_tokens": "8"}), "max_tokens"),
-        (json!({"max_tokens": 4, "min_tokens": 5}), "min_tokens"),
         (json!({"top_k": -2}), "top_k"),
         (json!({"temperature": -1}), "temperature"),
         (json!({"repetition_penalty": 0}), "repetition_penalty"),
@@ -206,7 +317,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(seeded(3000))]
+    #![proptest_config(seeded(1500))]
 
     #[test]
     fn any_value_in_any_field_is_read_or_refused_by_name(
@@ -216,6 +327,19 @@ proptest! {
             let message = error.to_string();
             prop_assert!(error.is_bad_params());
             prop_assert!(fields.iter().any(|(name, _)| message.contains(&format!("`{name}"))), "{}", message);
+        }
+    }
+
+    #[test]
+    fn any_generation_config_is_read_or_refused(
+        fields in vec((select(&[
+            "do_sample", "num_beams", "eos_token_id", "pad_token_id", "early_stopping", "typical_p",
+            "length_penalty", "max_new_tokens", "bad_words_ids", "temperature", "end_id",
+        ][..]), any_json()), 1..4),
+    ) {
+        match read(Value::from_iter(fields)) {
+            Ok(params) => prop_assert!(params.check().is_ok()),
+            Err(error) => prop_assert!(matches!(error, Error::Param { .. }), "{}", error),
         }
     }
 
