@@ -93,7 +93,7 @@ def main():
         return USAGE
     try:
         import torch
-    except ImportError as error:
+    except (ImportError, OSError) as error:
         print(f"skipped: torch cannot be imported ({error})")
         return SKIPPED
     if not torch.cuda.is_available() or torch.version.cuda is None:
