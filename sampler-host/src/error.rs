@@ -77,6 +77,10 @@ pub enum Error {
     /// The capacities need more host memory than can be had.
     #[error("cannot allocate {0} bytes of host memory")]
     OutOfMemory(usize),
+    /// The GPU or its driver failed.
+    #[cfg(feature = "cuda")]
+    #[error(transparent)]
+    Cuda(#[from] crate::cuda::CudaError),
 }
 
 impl Error {

@@ -23,6 +23,8 @@ pub mod audit;
 mod batch;
 mod capacity;
 mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod draws;
 mod error;
 pub mod limits;

@@ -121,6 +121,8 @@ pub struct Logits<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Memory<'a> {
     Host(Values<'a>),
+    #[cfg(feature = "cuda")]
+    Device(crate::cuda::DeviceLogits<'a>),
 }
 
 impl<'a> Logits<'a> {
@@ -163,22 +165,24 @@ impl<'a> Logits<'a> {
         } else {
             (first * stride, (count - 1) * stride + vocab)
         };
+        let shape = Shape {
+            rows: count,
+            ..self.shape
+        };
         let memory = match self.memory {
             Memory::Host(values) => Memory::Host(values.slice(start, len)),
+            #[cfg(feature = "cuda")]
+            Memory::Device(logits) => Memory::Device(logits.part(start, len, shape)),
         };
-        Ok(Self {
-            memory,
-            shape: Shape {
-                rows: count,
-                ..self.shape
-            },
-        })
+        Ok(Self { memory, shape })
     }
 
     /// A copy of one row, widened to `f32`. For logits on a device this waits for the device.
     pub fn row_to_vec(&self, row: usize) -> Result<Vec<f32>> {
         match self.slice(row, 1)?.memory {
             Memory::Host(values) => Ok(crate::cpu::widen(values)),
+            #[cfg(feature = "cuda")]
+            Memory::Device(logits) => logits.to_f32(),
         }
     }
 
@@ -194,6 +198,11 @@ impl<'a> Logits<'a> {
                 values,
                 shape: self.shape,
             }),
+            #[cfg(feature = "cuda")]
+            Memory::Device(_) => Err(Error::invalid(
+                "logits",
+                "lie on a GPU, where the CPU cannot read them",
+            )),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The order is: dense bias, sparse bias, the caller's processors, repetition, frequency, presence,
 //! then bans and the mask. Each operation rounds to f32. Overflow is clamped; -inf stays.
 
+use crate::outcome::Kept;
 use crate::slot::{Entry, Feature, Slot};
 
 /// The logit of a token that cannot be drawn.
@@ -63,6 +64,15 @@ impl<'a> Edits<'a> {
         }
     }
 
+    /// The edits under which a model's row was found to keep `kept`.
+    #[inline(always)]
+    pub fn described(slot: Slot<'a>, kept: &Kept) -> Self {
+        Self {
+            holds_end: kept.holds_end != 0,
+            ..Self::new(slot, false)
+        }
+    }
+
     /// Whether a dense bias has to be added.
     #[inline(always)]
     pub fn has_dense_bias(&self) -> bool {
@@ -107,10 +117,16 @@ impl<'a> Edits<'a> {
         }
     }
 
+    /// A bit for each member of a group that is allowed and has no entry.
+    #[inline(always)]
+    pub fn ordinary_in(&self, group: u32) -> u64 {
+        self.allowed_in(group) & !self.entries_in(group)
+    }
+
     /// Whether any logit of a group may change.
     #[inline(always)]
     pub fn touches(&self, group: u32) -> bool {
-        self.has_dense_bias() | (self.entries_in(group) | !self.allowed_in(group) != 0)
+        self.has_dense_bias() | (self.ordinary_in(group) != u64::MAX)
     }
 
     /// The edits that are particular to one token: all between the dense bias and the mask.
@@ -142,9 +158,24 @@ impl<'a> Edits<'a> {
     /// Every edit of one token.
     #[inline(always)]
     pub fn apply(&self, logit: f32, id: u32) -> f32 {
-        let mut logit = self.add_dense_bias(logit, id);
+        self.apply_with(logit, id, self.entry_of(id))
+    }
+
+    #[inline(always)]
+    fn entry_of(&self, id: u32) -> Option<Entry> {
         if self.has_entries() && self.slot.has_entry(id) {
-            logit = self.apply_entry(logit, &self.slot.entry_of(id));
+            Some(self.slot.entry_of(id))
+        } else {
+            None
+        }
+    }
+
+    /// The same, for a caller who can supply the token's entry.
+    #[inline(always)]
+    pub fn apply_with(&self, logit: f32, id: u32, entry: Option<Entry>) -> f32 {
+        let mut logit = self.add_dense_bias(logit, id);
+        if let Some(entry) = entry {
+            logit = self.apply_entry(logit, &entry);
         }
         if self.has_mask() && self.slot.mask_word(id / 32) >> (id % 32) & 1 == 0 {
             logit = BANNED;
@@ -171,8 +202,8 @@ impl<'a> Edits<'a> {
             return self.apply(logit, id);
         }
         let mut biased = self.add_dense_bias(logit, id);
-        if self.has_entries() && self.slot.has_entry(id) {
-            biased = add_bias(biased, self.slot.entry_of(id).bias);
+        if let Some(entry) = self.entry_of(id) {
+            biased = add_bias(biased, entry.bias);
         }
         if stage == Stage::BeforeProcessors {
             return biased;

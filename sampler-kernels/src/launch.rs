@@ -4,6 +4,7 @@ use crate::GROUP;
 use crate::edit::Stage;
 use crate::outcome::{Kept, Outcome, TopToken};
 use crate::plan::Task;
+use crate::rank::Key;
 use crate::slot::{Header, Layout};
 use core::marker::PhantomData;
 
@@ -13,6 +14,10 @@ pub const SCAN_THREADS: u32 = 128;
 pub const SCAN_TILE: u32 = 64 * GROUP;
 /// Threads in the one block of `finish` that serves a pair.
 pub const FINISH_THREADS: u32 = 256;
+/// The dynamic shared memory of that block.
+pub const FINISH_SHARED_BYTES: u32 = 45 * 1024;
+/// The most groups whose maxima fit there.
+pub const CACHED_GROUPS: u32 = 4096;
 /// Threads in a block of a kernel that gives each thread one element.
 pub const MAP_THREADS: u32 = 256;
 
@@ -52,6 +57,12 @@ impl<T> Address<T> {
     #[inline(always)]
     pub const fn is_null(self) -> bool {
         self.0 == 0
+    }
+
+    /// The same address, as an array of another type.
+    #[inline(always)]
+    pub const fn cast<U>(self) -> Address<U> {
+        Address::new(self.0)
     }
 
     /// The address `count` elements on.
@@ -119,7 +130,7 @@ pub struct RawPair {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct SlotTable {
-    /// A header for each slot.
+    /// A header for each slot, and a plain one after them for [`Task::Score`].
     pub headers: Address<Header>,
     /// A block for each slot.
     pub words: Address<u32>,
@@ -133,14 +144,20 @@ pub struct SlotTable {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Summaries {
-    /// Group maxima, +inf where a logit is invalid.
+    /// Group maxima without the entries, +inf where a logit is invalid.
     pub maxima: Address<f32>,
     /// Group maxima of the model's own row, where those differ.
     pub raw_maxima: Address<f32>,
-    /// Sums of shares.
+    /// Sums of shares of the edited row.
     pub shares: Address<u32>,
-    /// Room for each group's luck, in rows too long for shared memory.
-    pub luck: Address<u8>,
+    /// Sums of shares of the model's own row.
+    pub raw_shares: Address<u32>,
+    /// Where `finish` keeps the maxima of a row with more than [`CACHED_GROUPS`].
+    pub long_maxima: Address<f32>,
+    /// Where it keeps their luck.
+    pub long_luck: Address<u8>,
+    /// The edited key of each entry, with [`Layout::max_entries`] elements for each pair.
+    pub entry_keys: Address<Key>,
 }
 
 /// The groups in the tiles that cover a row.
@@ -177,6 +194,8 @@ pub struct Step {
     pub kept: Address<Kept>,
     /// The tokens, or null.
     pub tokens: Address<u32>,
+    /// Their statuses, unless `tokens` is null.
+    pub statuses: Address<u32>,
     /// The outcomes.
     pub outcomes: Address<Outcome>,
     /// The most likely tokens, `top_pitch` to a pair.

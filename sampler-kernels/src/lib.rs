@@ -10,6 +10,8 @@
     target_arch = "nvptx64",
     feature(
         abi_ptx,
+        abi_unadjusted,
+        stmt_expr_attributes,
         asm_experimental_arch,
         core_float_math,
         link_llvm_intrinsics,

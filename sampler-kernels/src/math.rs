@@ -5,6 +5,16 @@
 
 use core::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
+/// A polynomial by Horner's rule, highest coefficient first. A loop would leave the coefficients
+/// in a GPU's local memory.
+macro_rules! horner {
+    ($step:ident, $x:expr; $first:expr $(, $next:expr)*) => {{
+        let sum = $first;
+        $(let sum = $step(sum, $x, $next);)*
+        sum
+    }};
+}
+
 /// `a * b + c`, rounded once.
 #[inline(always)]
 pub fn fma(a: f32, b: f32, c: f32) -> f32 {
@@ -39,11 +49,8 @@ pub(crate) fn exp2_factors(a: f32, b: f32, shift: u32) -> (f32, f32) {
     let rounder = ((3 << 22) + 127 + shift) as f32;
     let rounded = fma(a, b, rounder);
     let fraction = fma(a, b, rounder - rounded);
-    let mut sum = 0.001_326_472_7;
     #[expect(clippy::approx_constant, reason = "a fitted coefficient, not ln 2")]
-    for coefficient in [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0] {
-        sum = fma(sum, fraction, coefficient);
-    }
+    let sum = horner!(fma, fraction; 0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0);
     (sum, f32::from_bits(rounded.to_bits() << 23))
 }
 
@@ -65,18 +72,10 @@ fn reduce(x: f32) -> (f32, f32) {
 /// `ln((1 + f) * 2^n)`, for the range of [`reduce`].
 #[inline(always)]
 fn ln_reduced((f, n): (f32, f32)) -> f32 {
-    let mut sum = 0.087_348_446;
-    for coefficient in [
-        -0.143_075_27,
-        0.149_179_76,
-        -0.165_705_07,
-        0.199_620_72,
-        -0.250_017_55,
-        0.333_339_5,
-        -0.499_999_9,
-    ] {
-        sum = fma(sum, f, coefficient);
-    }
+    let sum = horner!(fma, f;
+        0.087_348_446, -0.143_075_27, 0.149_179_76, -0.165_705_07,
+        0.199_620_72, -0.250_017_55, 0.333_339_5, -0.499_999_9
+    );
     fma(n, LN_2, fma(f * f, sum, f))
 }
 
@@ -100,9 +99,7 @@ pub fn ln_f64(x: f64) -> f64 {
     let exponent = (x.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i64) >> 52;
     let mantissa = f64::from_bits(x.to_bits().wrapping_sub((exponent << 52) as u64));
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
-    let mut sum = 0.0;
-    for odd in [19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
-        sum = sum * (ratio * ratio) + 2.0 / odd;
-    }
+    let add_term = |sum: f64, square: f64, odd: f64| sum * square + 2.0 / odd;
+    let sum = horner!(add_term, ratio * ratio; 2.0 / 19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0);
     f64::from(exponent as i32) * LN_2 + sum * ratio
 }

@@ -113,14 +113,17 @@ pub struct Kept {
 
 impl Kept {
     /// What a failed row keeps.
-    pub const NOTHING: Self = Self {
-        cut: Key(u64::MAX),
-        ln_total: 0.0,
-        max: 0.0,
-        temperature: 1.0,
-        count: 0,
-        holds_end: 0,
-    };
+    #[inline(always)]
+    pub const fn nothing() -> Self {
+        Self {
+            cut: Key(u64::MAX),
+            ln_total: 0.0,
+            max: 0.0,
+            temperature: 1.0,
+            count: 0,
+            holds_end: 0,
+        }
+    }
 
     /// A whole row at temperature 1.
     #[inline(always)]
@@ -130,7 +133,7 @@ impl Kept {
             ln_total,
             max,
             count: NONE,
-            ..Self::NOTHING
+            ..Self::nothing()
         }
     }
 

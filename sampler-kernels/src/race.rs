@@ -61,7 +61,7 @@ impl Runner {
 /// A *lead* is a score relative to the row: `(x - max) / T - ln(E)`. Leads are approximate, and
 /// only decide which tokens are worth scoring.
 #[derive(Clone, Copy, Debug)]
-pub struct Race<'a> {
+pub struct Race {
     /// The noise.
     pub noise: Noise,
     /// The temperature.
@@ -71,10 +71,10 @@ pub struct Race<'a> {
     /// The tokens that run.
     pub cut: Key,
     /// In a redraw, what is taken away from the distribution.
-    pub residual: Option<Residual<'a>>,
+    pub residual: Option<Residual>,
 }
 
-impl Race<'_> {
+impl Race {
     /// A runner's lead.
     #[inline(always)]
     pub fn lead(&self, runner: &Runner) -> f32 {
@@ -126,21 +126,21 @@ impl Race<'_> {
 
 /// Turns a race over the target distribution `p` into one over `max(p - q, 0)`.
 #[derive(Clone, Copy, Debug)]
-pub struct Residual<'a> {
+pub struct Residual {
     /// The draft's distribution, `q`.
-    pub draft: &'a Kept,
+    pub draft: Kept,
     /// The target's [`Kept::ln_total`].
     pub ln_total: f64,
 }
 
-impl Residual<'_> {
+impl Residual {
     #[inline(always)]
     fn target(&self, max: f32, cut: Key) -> Kept {
         Kept {
             max,
             cut,
             ln_total: self.ln_total,
-            ..*self.draft
+            ..self.draft
         }
     }
 }

@@ -131,7 +131,7 @@ impl<'a> Step<'a> {
                         )
                         .kept
                 };
-                let draft = &input.draft.map_or(Kept::NOTHING, describe);
+                let draft = input.draft.map_or(Kept::nothing(), describe);
                 let job = Job {
                     given: self.given.get(index).copied().unwrap_or(NONE),
                     draft,

@@ -44,10 +44,7 @@ macro_rules! view {
 
 impl<'a, S: Simd> CpuRow<'a, S> {
     fn draft(&self, kept: &Kept) -> Option<Source<'a>> {
-        let edits = Edits {
-            holds_end: kept.holds_end != 0,
-            ..Edits::new(self.slot, false)
-        };
+        let edits = Edits::described(self.slot, kept);
         self.input.draft.map(|values| Source::new(values, edits))
     }
 
@@ -139,8 +136,11 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     }
 
     #[inline(never)]
-    fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> RoughMass {
-        vectorized!(self.simd, view!(self).rough_mass(cut, weigher, sweep))
+    fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> Option<RoughMass> {
+        Some(vectorized!(
+            self.simd,
+            view!(self).rough_mass(cut, weigher, sweep)
+        ))
     }
 
     #[inline(never)]
@@ -200,7 +200,7 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     fn race_list(&mut self, len: u32, race: &Race) -> Runner {
         let draft = race
             .residual
-            .and_then(|residual| self.draft(residual.draft));
+            .and_then(|residual| self.draft(&residual.draft));
         vectorized!(
             self.simd,
             race_list(
@@ -224,7 +224,7 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     fn race_from(&mut self, lead: f32, race: &Race) -> Runner {
         let draft = race
             .residual
-            .and_then(|residual| self.draft(residual.draft));
+            .and_then(|residual| self.draft(&residual.draft));
         vectorized!(
             self.simd,
             view!(self).race_from(lead, race, &self.scratch.luck, draft.as_ref())

@@ -92,10 +92,7 @@ impl Workspace {
     pub fn describe(&mut self, model: Values, slot: Slot) -> Described {
         let Report { outcome, kept } =
             self.step(Input::new(model), slot, &Job::new(Task::Describe), &mut []);
-        let edits = Edits {
-            holds_end: kept.holds_end != 0,
-            ..Edits::new(slot, false)
-        };
+        let edits = Edits::described(slot, &kept);
         let mut edited = vec![0.0; model.len()];
         stage(Stage::Edited, model, &edits, &mut edited);
         Described {

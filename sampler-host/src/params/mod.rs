@@ -93,13 +93,13 @@ impl SamplingParams {
     }
 
     pub(crate) fn settings(&self, vocab: usize) -> Settings {
-        let settings = self.0.settings;
-        let top_k = if settings.top_k as usize >= vocab {
-            NONE
+        let mut settings = self.0.settings;
+        if (settings.top_k as usize) < vocab {
+            settings.features |= Feature::TopK as u32;
         } else {
-            settings.top_k
-        };
-        Settings { top_k, ..settings }
+            settings.top_k = NONE;
+        }
+        settings
     }
 
     pub(crate) fn rules(&self) -> &Rules {

@@ -81,6 +81,7 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Result<Settings> {
         (Feature::TopPDecay, top_p_decay < 1.0 && !is_greedy),
         (Feature::RawLogprobs, reports(LogprobsMode::Raw)),
         (Feature::ProcessedLogprobs, reports(LogprobsMode::Processed)),
+        (Feature::TopP, top_p < 1.0 || top_p_decay < 1.0),
         (Feature::KeptCount, fields.count_kept),
     ];
     Ok(Settings {

@@ -1,1 +1,12 @@
+//! The CUDA kernels. A step is [`scan`], then [`finish`], and no block ever waits for another.
 
+mod block;
+mod finish;
+mod intrinsics;
+mod list;
+mod pair;
+mod part;
+mod row;
+mod scan;
+mod upkeep;
+mod view;

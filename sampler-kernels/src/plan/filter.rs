@@ -141,7 +141,7 @@ impl Nucleus {
         const SLACK: f32 = 1e-5;
         let (mut ahead, mut behind, mut sweep) = (0.0, 0.0, Sweep::Reaching);
         loop {
-            let sums = row.rough_mass(token.ahead(), weigher, sweep);
+            let sums = row.rough_mass(token.ahead(), weigher, sweep)?;
             ahead += sums.ahead;
             behind += sums.behind;
             let is_whole = sweep == Sweep::Rest;

@@ -32,6 +32,13 @@ impl Task {
         self == Self::Score || self.records() && settings.has(Feature::RawLogprobs)
     }
 
+    /// Whether the whole of the edited row is likely to be weighed.
+    #[inline(always)]
+    pub fn weighs_edited(self, settings: &Settings) -> bool {
+        !(settings.has(Feature::Greedy) | settings.has(Feature::TopK))
+            & (settings.has(Feature::TopP) | self.describes(settings))
+    }
+
     /// Whether the kept tokens have to be found exactly, counted and weighed.
     #[inline(always)]
     pub fn describes(self, settings: &Settings) -> bool {
@@ -42,7 +49,7 @@ impl Task {
 
 /// One pair's task, and what goes with it.
 #[derive(Clone, Copy, Debug)]
-pub struct Job<'a> {
+pub struct Job {
     /// The task.
     pub task: Task,
     /// The token to verify or to score, or [`NONE`].
@@ -50,12 +57,12 @@ pub struct Job<'a> {
     /// How many tokens this verification has recorded so far.
     pub position: u32,
     /// The draft's distribution. Only [`Task::Reject`] with a given token reads it.
-    pub draft: &'a Kept,
+    pub draft: Kept,
     /// How many of the most likely tokens [`Task::Score`] reports.
     pub score_top: u32,
 }
 
-impl Job<'_> {
+impl Job {
     /// A task without a given token.
     #[inline(always)]
     pub fn new(task: Task) -> Self {
@@ -63,7 +70,7 @@ impl Job<'_> {
             task,
             given: NONE,
             position: 0,
-            draft: &Kept::NOTHING,
+            draft: Kept::nothing(),
             score_top: 0,
         }
     }

@@ -94,8 +94,8 @@ pub trait Row {
     /// The mass that `cut` keeps.
     fn mass(&mut self, cut: Key, weigher: Weigher) -> Mass;
 
-    /// The same roughly, and what lies behind.
-    fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> RoughMass;
+    /// The same roughly, and what lies behind, unless that would be no cheaper.
+    fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> Option<RoughMass>;
 
     /// Sums the span's bins in order, up to the one that reaches `goal`. It spoils the list.
     fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing>;

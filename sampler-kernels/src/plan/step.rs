@@ -26,7 +26,7 @@ impl Report {
     pub const fn failed(status: Status) -> Self {
         Self {
             outcome: Outcome::failed(status),
-            kept: Kept::NOTHING,
+            kept: Kept::nothing(),
         }
     }
 }
@@ -61,7 +61,7 @@ pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Report {
         Task::Score => (
             Report {
                 outcome: Outcome::of(job.given),
-                kept: Kept::NOTHING,
+                kept: Kept::nothing(),
             },
             0,
         ),
@@ -91,7 +91,7 @@ fn choose<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> (Repor
     let Header { settings, state } = slot.header;
     let noise = |purpose| Noise::new(settings.seed, state.sequence, state.step, purpose);
     let describes = job.task.describes(settings);
-    let (mut kept, mut must_settle) = (Kept::NOTHING, describes);
+    let (mut kept, mut must_settle) = (Kept::nothing(), describes);
     let (token, is_accepted, listed) = loop {
         let field = filter(row, settings, slot.top_p(), must_settle);
         if describes {
@@ -148,7 +148,7 @@ fn accepts<R: Row>(row: &R, job: &Job, target: &Kept, noise: Noise) -> bool {
     let ln_p = target.ln_probability(Key::new(row.logit(id), id));
     let ln_q = job
         .draft
-        .ln_probability(Key::new(row.draft_logit(id, job.draft), id));
+        .ln_probability(Key::new(row.draft_logit(id, &job.draft), id));
     if ln_p == f64::NEG_INFINITY || ln_p >= ln_q {
         return ln_p != f64::NEG_INFINITY;
     }

@@ -19,6 +19,10 @@ pub enum Feature {
     ProcessedLogprobs = 1 << 4,
     /// The number of kept tokens is reported.
     KeptCount = 1 << 5,
+    /// Top-p may be below 1.
+    TopP = 1 << 6,
+    /// Top-k keeps less than the whole row.
+    TopK = 1 << 7,
 }
 
 /// Validated parameters, in the form that a step reads. Only the host writes them.
@@ -105,6 +109,10 @@ impl Settings {
 pub struct State {
     /// The id by which pairs name the slot, or [`NONE`] while it is free.
     pub id: u32,
+    /// How many [`Entry`](super::Entry)s there are.
+    pub entries: u32,
+    /// 1 while the allowed-token mask applies.
+    pub has_mask: u32,
     /// The index among a request's sequences.
     pub sequence: u32,
     /// The position that addresses the noise.
@@ -113,21 +121,17 @@ pub struct State {
     pub len: u32,
     /// Tokens of prompt.
     pub prompt_len: u32,
-    /// 1 while the allowed-token mask applies.
-    pub has_mask: u32,
     /// 1 from an update that could not be made until a step has reported it.
     pub has_refused: u32,
-    /// How many [`Entry`](super::Entry)s there are.
-    pub entries: u32,
     /// A hash of the last `ngram_size - 1` tokens.
     pub suffix_hash: u32,
     /// As [`Settings::reserved`].
-    pub reserved: u32,
+    pub reserved: [u32; 3],
 }
 
 /// Parameters and counters.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[repr(C)]
+#[repr(C, align(16))]
 pub struct Header {
     /// The parameters.
     pub settings: Settings,

@@ -22,7 +22,7 @@ pub struct Room {
     pub has_dense_bias: bool,
 }
 
-/// Offsets in words, in ascending order. Each table starts on a 16-byte boundary.
+/// Offsets in words, in ascending order. Each table starts on a 32-byte boundary, as a sector does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Layout {
@@ -48,6 +48,8 @@ pub struct Layout {
     pub words: u32,
     /// The most tokens that the history holds.
     pub max_len: u32,
+    /// The most entries that there can be.
+    pub max_entries: u32,
     /// The index has 2 to this power of places.
     pub index_bits: u32,
     /// The n-gram set has 2 to this power of places.
@@ -67,7 +69,7 @@ impl Layout {
         let mut end = 0;
         let mut place = |words: u32| {
             let start = end;
-            end += words.next_multiple_of(4);
+            end += words.next_multiple_of(8);
             start
         };
         Self {
@@ -83,6 +85,7 @@ impl Layout {
             entries: place(entries * Entry::WORDS),
             words: place(0),
             max_len: room.history,
+            max_entries: entries,
             index_bits,
             ngram_bits,
         }

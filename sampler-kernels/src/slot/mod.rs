@@ -75,8 +75,14 @@ impl<'a> Slot<'a> {
 
     #[inline(always)]
     fn group_bits(&self, table: u32, group: u32) -> u64 {
-        let [low, high] = self.words(table + 2 * group);
-        u64::from(high) << 32 | u64::from(low)
+        cfg_select! {
+            // SAFETY: as for `words`. A device's blocks and their tables are aligned.
+            target_arch = "nvptx64" => unsafe { *self.words.as_ptr().add(table as usize).cast::<u64>().add(group as usize) },
+            _ => {
+                let [low, high] = self.words(table + 2 * group);
+                u64::from(high) << 32 | u64::from(low)
+            }
+        }
     }
 
     /// A token's dense bias, which is padded to whole groups.
@@ -89,6 +95,14 @@ impl<'a> Slot<'a> {
     #[inline(always)]
     pub fn dense_bias_bits<const N: usize>(&self, id: u32) -> [u32; N] {
         self.words(self.layout.dense_bias + id)
+    }
+
+    /// Where a token's dense bias lies.
+    #[inline(always)]
+    pub fn dense_bias_pointer(&self, id: u32) -> *const u32 {
+        self.words
+            .as_ptr()
+            .wrapping_add((self.layout.dense_bias + id) as usize)
     }
 
     /// Whether there is no room for another token.

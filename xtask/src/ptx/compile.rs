@@ -38,6 +38,8 @@ const RUSTFLAGS: &[&str] = &[
     "-Cpanic=immediate-abort",
     // This pass copies barriers and shuffles into divergent branches (rust-lang/rust#137086).
     "-Zmir-enable-passes=-JumpThreading",
+    // Hoisting out of the loops that hold most of a step would spill registers.
+    "-Cllvm-args=-opt-disable=licm",
 ];
 
 /// Spelt out in full, so that tuning the host's release profile cannot change the PTX.

@@ -82,6 +82,21 @@ extern "C" fn cuMemGetAddressRange_v2(start: Out<u64>, len: Out<u64>, address: u
     })
 }
 
+/// Only `CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL`, which needs no current context.
+#[unsafe(no_mangle)]
+extern "C" fn cuPointerGetAttribute(value: Out<i32>, attribute: u32, address: u64) -> Code {
+    const DEVICE_ORDINAL: u32 = 9;
+    call(Call::Query, |driver| {
+        let is_known = attribute == DEVICE_ORDINAL && driver.memory.find(address, 1).is_ok();
+        require!(
+            is_known,
+            InvalidValue,
+            "no attribute {attribute} at {address:#x}"
+        );
+        value.set(0)
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) -> Code {
     call(Call::Use, |driver| {

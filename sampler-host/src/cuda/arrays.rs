@@ -1,0 +1,150 @@
+//! The device memory of a sampler, and the kernels that work on it.
+
+use sampler_kernels::launch::{
+    self, CACHED_GROUPS, FINISH_SHARED_BYTES, FINISH_THREADS, MAP_THREADS, RawPair, SCAN_THREADS,
+    SlotTable, Summaries, padded_groups,
+};
+use sampler_kernels::outcome::{Kept, Outcome, TopToken};
+use sampler_kernels::rank::Key;
+use sampler_kernels::slot::{Header, Layout, Room};
+
+use super::memory::{Allocation, Array};
+use super::queue::Kernel;
+use super::{Device, DeviceBuffer};
+use crate::{Capacity, Result};
+
+/// All of it is allocated at once, and shared with the graphs that use it.
+#[derive(Debug)]
+pub(super) struct Arrays {
+    pub capacity: Capacity,
+    pub layout: Layout,
+    pub bytes: usize,
+    pub scan: Kernel<launch::Step>,
+    pub finish: Kernel<launch::Step>,
+    pub stage: Kernel<launch::Staging>,
+    pub update: Kernel<launch::Update>,
+
+    headers: Array<Header>,
+    words: Array<u32>,
+    maxima: Array<f32>,
+    raw_maxima: Array<f32>,
+    shares: Array<u32>,
+    raw_shares: Array<u32>,
+    long_maxima: Array<f32>,
+    long_luck: Array<u8>,
+    entry_keys: Array<Key>,
+
+    /// The pairs of `set_pairs`, which graphs read.
+    pub pairs: Array<RawPair>,
+    /// The pairs of any other call, position by position.
+    pub call_pairs: Array<RawPair>,
+    pub draft_pairs: Array<RawPair>,
+    pub given: Array<u32>,
+    pub processed_rows: Array<u32>,
+    /// A row for each that is processed, and at least the one that `edited_logits` needs.
+    pub staged: Array<f32>,
+    pub kept: Array<Kept>,
+    pub outcomes: Array<Outcome>,
+    pub top: Array<TopToken>,
+    pub tokens: DeviceBuffer<u32>,
+    pub statuses: DeviceBuffer<u32>,
+}
+
+/// Allocates, and adds up the bytes.
+struct Budget<'a>(&'a Device, usize);
+
+impl Budget<'_> {
+    /// An array that is always written before it is read.
+    fn scratch<T>(&mut self, len: usize) -> Result<Array<T>> {
+        Ok(self.count(Allocation::new::<T>(self.0, len)?))
+    }
+
+    fn filled<T>(&mut self, len: usize, byte: u8) -> Result<Array<T>> {
+        Ok(self.count(Allocation::filled::<T>(self.0, len, byte)?))
+    }
+
+    fn count<T>(&mut self, allocation: Allocation) -> Array<T> {
+        self.1 += allocation.bytes;
+        Array::new(allocation)
+    }
+}
+
+impl Arrays {
+    pub fn new(device: &Device, capacity: Capacity) -> Result<Self> {
+        let layout = Layout::new(Room {
+            vocab: capacity.vocab as u32,
+            history: capacity.history as u32,
+            rule_ids: capacity.rule_ids as u32,
+            tracks_tokens: true,
+            tracks_ngrams: true,
+            has_decay: true,
+            has_dense_bias: capacity.embedding_bias,
+        });
+        let (pairs, outcomes, groups) = (
+            capacity.pairs(),
+            capacity.outcomes(),
+            padded_groups(capacity.vocab as u32),
+        );
+        let by_group = pairs * groups as usize;
+        let if_long = if groups > CACHED_GROUPS { by_group } else { 0 };
+        let mut budget = Budget(device, 2 * pairs * size_of::<u32>());
+        let arrays = Self {
+            scan: Kernel::new(device, c"scan", SCAN_THREADS, 0)?,
+            finish: Kernel::new(device, c"finish", FINISH_THREADS, FINISH_SHARED_BYTES)?,
+            stage: Kernel::new(device, c"stage", MAP_THREADS, 0)?,
+            update: Kernel::new(device, c"update", 1, 0)?,
+            // All ones is the id of a free slot, and a skipped pair.
+            headers: budget.filled(capacity.slots + 1, 0xff)?,
+            pairs: budget.filled(pairs, 0xff)?,
+            words: budget.filled(capacity.slots * layout.words as usize, 0)?,
+            outcomes: budget.filled(outcomes, 0)?,
+            top: budget.filled(outcomes * capacity.logprobs.max(1), 0)?,
+            kept: budget.filled(pairs, 0)?,
+            maxima: budget.scratch(by_group)?,
+            raw_maxima: budget.scratch(by_group)?,
+            shares: budget.scratch(by_group)?,
+            raw_shares: budget.scratch(by_group)?,
+            long_maxima: budget.scratch(if_long)?,
+            long_luck: budget.scratch(if_long)?,
+            entry_keys: budget.scratch(pairs * layout.max_entries as usize)?,
+            call_pairs: budget.scratch(outcomes)?,
+            draft_pairs: budget.scratch(outcomes)?,
+            given: budget.scratch(outcomes)?,
+            processed_rows: budget.scratch(pairs)?,
+            staged: budget.scratch(capacity.processed_rows.max(1) * staged_stride(&capacity))?,
+            tokens: DeviceBuffer::zeroed(device, pairs)?,
+            statuses: DeviceBuffer::zeroed(device, pairs)?,
+            bytes: budget.1,
+            capacity,
+            layout,
+        };
+        device.synchronize()?;
+        Ok(arrays)
+    }
+
+    pub fn slots(&self) -> SlotTable {
+        SlotTable {
+            headers: self.headers.start(),
+            words: self.words.start(),
+            layout: self.layout,
+            count: self.capacity.slots as u32,
+        }
+    }
+
+    pub fn summaries(&self) -> Summaries {
+        Summaries {
+            maxima: self.maxima.start(),
+            raw_maxima: self.raw_maxima.start(),
+            shares: self.shares.start(),
+            raw_shares: self.raw_shares.start(),
+            long_maxima: self.long_maxima.start(),
+            long_luck: self.long_luck.start(),
+            entry_keys: self.entry_keys.start(),
+        }
+    }
+}
+
+/// Staged rows start on multiples of 16 bytes.
+pub(super) fn staged_stride(capacity: &Capacity) -> usize {
+    capacity.vocab.next_multiple_of(4)
+}

@@ -1,0 +1,56 @@
+//! The CUDA back end, for compute capability 7.5 and later.
+//!
+//! A [`CudaSampler`] is a [`BatchSampler`](crate::BatchSampler), whose calls wait for their results.
+//! An engine that must not wait uses [`enqueue`](CudaSampler::enqueue), which allocates nothing,
+//! copies no logits and leaves its tokens on the device.
+//!
+//! ```
+//! use sampler_host::cuda::{CudaSampler, DeviceBuffer, DeviceLogits, Step};
+//! use sampler_host::{BatchSampler, Capacity, Pair, SamplingParams, Sequence};
+//!
+//! let mut sampler = CudaSampler::new(Capacity::new(3))?;
+//! let mut readback = sampler.new_readback()?;
+//! let slot = sampler.insert(&Sequence::new(SamplingParams::default()))?;
+//! let logits = DeviceBuffer::from_slice(sampler.device(), &[0.5f32, 2.0, 1.0])?;
+//!
+//! sampler.enqueue(Step::new(DeviceLogits::new(&logits, 3)?, &[Pair::new(0, slot)]))?;
+//! sampler.read_back(1, &mut readback)?;
+//! // The host is free until it needs the token.
+//! assert_eq!(readback.wait()?.get(0)?.token(), 1);
+//! # Ok::<(), sampler_host::Error>(())
+//! ```
+//!
+//! Everything runs in the device's primary context, so pointers from cudarc, candle and PyTorch are
+//! valid here. Calls work from any thread, and leave its current context as it was.
+
+mod arrays;
+mod batch;
+mod buffer;
+mod device;
+mod driver;
+mod graph;
+mod launch;
+mod logits;
+mod memory;
+mod queue;
+mod readback;
+mod sampler;
+mod slots;
+mod staging;
+mod step;
+mod stream;
+mod upload;
+
+pub use buffer::{DeviceBuffer, DeviceSpan, DeviceValue};
+pub use device::Device;
+pub use driver::CudaError;
+pub use graph::Graph;
+pub use logits::DeviceLogits;
+pub use readback::Readback;
+pub use sampler::CudaSampler;
+pub use step::Step;
+pub use stream::Stream;
+
+/// The token that a failed or skipped pair leaves on the device. It is in every vocabulary, so the
+/// next forward pass can take it without a check.
+pub const PLACEHOLDER_TOKEN: u32 = sampler_kernels::outcome::PLACEHOLDER_TOKEN;

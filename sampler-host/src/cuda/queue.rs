@@ -1,0 +1,253 @@
+//! One sampler's work, kept in order across threads and changes of stream.
+
+use std::ffi::CStr;
+use std::thread::{self, ThreadId};
+
+use sampler_kernels::launch::{Address, RawPair};
+use sampler_kernels::slot::{Header, Settings};
+
+use super::device::Current;
+use super::driver::call;
+use super::staging::Staging;
+use super::stream::Event;
+use super::{CudaError, Device, Stream};
+use crate::{Error, Pair, Result};
+
+/// A type with no padding, so that all of its bytes can be read.
+pub(super) trait Plain: Copy {}
+impl Plain for u32 {}
+impl Plain for u16 {}
+impl Plain for f32 {}
+impl Plain for Pair {}
+impl Plain for RawPair {}
+impl Plain for Settings {}
+impl Plain for Header {}
+const _: () = assert!(size_of::<Settings>() == 96 && size_of::<Header>() == 96 + 48);
+
+pub(super) fn bytes_of<T: Plain>(values: &[T]) -> &[u8] {
+    // SAFETY: `T` has no padding.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
+}
+
+/// A kernel that takes one argument of type `T`.
+#[derive(Debug)]
+pub(super) struct Kernel<T> {
+    function: usize,
+    threads: u32,
+    shared_bytes: u32,
+    argument: std::marker::PhantomData<fn(T)>,
+}
+
+impl<T> Kernel<T> {
+    pub fn new(device: &Device, name: &CStr, threads: u32, shared_bytes: u32) -> Result<Self> {
+        let _current = device.enter()?;
+        Ok(Self {
+            function: device.kernel(name)? as usize,
+            threads,
+            shared_bytes,
+            argument: Default::default(),
+        })
+    }
+
+    /// # Safety
+    ///
+    /// The context must be current, and the argument and the grid as the kernel requires.
+    pub unsafe fn launch(&self, stream: &Stream, [x, y]: [u32; 2], mut argument: T) -> Result<()> {
+        let (function, mut arguments) = (
+            self.function as cust::sys::CUfunction,
+            [(&raw mut argument).cast()],
+        );
+        // SAFETY: the caller's promise. The driver copies the argument before it returns.
+        unsafe {
+            call!(cuLaunchKernel(
+                function,
+                x,
+                y,
+                1,
+                self.threads,
+                1,
+                1,
+                self.shared_bytes,
+                stream.raw(),
+                arguments.as_mut_ptr(),
+                std::ptr::null_mut()
+            ))
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Queue {
+    pub device: Device,
+    stream: Stream,
+    staging: Staging,
+    /// Marks the end of the work so far, where the next may go to another stream.
+    handover: Event,
+    /// The thread whose stream has that work, under [`Stream::per_thread`].
+    last_thread: Option<ThreadId>,
+    is_poisoned: bool,
+}
+
+/// A queue with its context current, ready for work.
+pub(super) struct Open<'a> {
+    queue: &'a mut Queue,
+    pub is_capturing: bool,
+    _current: Current,
+}
+
+impl Queue {
+    pub fn new(device: &Device, stream: Stream, staging_bytes: usize) -> Result<Self> {
+        check_stream(&stream, device)?;
+        let (staging, handover) = (Staging::new(device, staging_bytes)?, Event::new(device)?);
+        Ok(Self {
+            device: device.clone(),
+            stream,
+            staging,
+            handover,
+            last_thread: None,
+            is_poisoned: false,
+        })
+    }
+
+    pub fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    pub fn set_stream(&mut self, stream: Stream) -> Result<()> {
+        check_stream(&stream, &self.device)?;
+        let open = self.open()?;
+        if stream.is_capturing()? {
+            return Err(CudaError::Capturing.into());
+        }
+        open.queue.handover.record(&open.queue.stream)?;
+        stream.wait_for(&open.queue.handover)?;
+        open.queue.stream = stream;
+        Ok(())
+    }
+
+    /// Opens the queue for work that a graph cannot replay.
+    pub fn open(&mut self) -> Result<Open<'_>> {
+        let open = self.open_for_capture()?;
+        if open.is_capturing {
+            Err(CudaError::Capturing.into())
+        } else {
+            Ok(open)
+        }
+    }
+
+    /// Opens the queue, whether or not the caller is capturing its stream.
+    pub fn open_for_capture(&mut self) -> Result<Open<'_>> {
+        if self.is_poisoned {
+            return Err(CudaError::Poisoned.into());
+        }
+        let current = self.device.enter()?;
+        let is_capturing = self.stream.is_capturing()?;
+        if !is_capturing
+            && self
+                .last_thread
+                .is_some_and(|last| last != thread::current().id())
+        {
+            self.stream.wait_for(&self.handover)?;
+        }
+        Ok(Open {
+            queue: self,
+            is_capturing,
+            _current: current,
+        })
+    }
+}
+
+fn check_stream(stream: &Stream, device: &Device) -> Result<()> {
+    if stream.is_foreign_to(device) {
+        Err(Error::invalid("stream", "belongs to another device"))
+    } else {
+        Ok(())
+    }
+}
+
+impl Open<'_> {
+    pub fn stream(&self) -> &Stream {
+        &self.queue.stream
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.queue.device
+    }
+
+    /// Enqueues a copy of `values`, without waiting.
+    ///
+    /// # Safety
+    ///
+    /// `target` must have room for them.
+    pub unsafe fn upload<T: Plain>(&mut self, target: Address<T>, values: &[T]) -> Result<()> {
+        if self.is_capturing {
+            return Err(CudaError::Capturing.into());
+        }
+        // SAFETY: the caller's promise, and the queue keeps its work in order.
+        unsafe {
+            self.queue
+                .staging
+                .upload(&self.queue.stream, target.0, bytes_of(values))
+        }
+    }
+
+    /// Enqueues a copy of `len` values within the device.
+    ///
+    /// # Safety
+    ///
+    /// Both arrays must have that many, and must not overlap.
+    pub unsafe fn copy<T>(
+        &mut self,
+        target: Address<T>,
+        source: Address<T>,
+        len: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            call!(cuMemcpyDtoDAsync_v2(
+                target.0,
+                source.0,
+                len * size_of::<T>(),
+                self.stream().raw()
+            ))
+        }
+    }
+
+    /// Waits for the queue's work, and copies from the device.
+    ///
+    /// # Safety
+    ///
+    /// `source` must have that many valid values.
+    pub unsafe fn download<T>(&mut self, target: &mut [T], source: Address<T>) -> Result<()> {
+        self.stream().synchronize()?;
+        if target.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise. The copy is over when the call returns.
+        unsafe {
+            call!(cuMemcpyDtoH_v2(
+                target.as_mut_ptr().cast(),
+                source.0,
+                size_of_val(target)
+            ))
+        }
+    }
+
+    /// Makes a change that takes several calls. If one fails, slots may be in any state, so the
+    /// queue refuses all later work.
+    pub fn all_or_poison(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        change(self).inspect_err(|_| self.queue.is_poisoned = true)
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        let queue = &mut *self.queue;
+        if !self.is_capturing {
+            // The next call may come from another thread, and so go to another stream.
+            queue.last_thread = queue.stream.is_per_thread().then(|| thread::current().id());
+            queue.is_poisoned |=
+                queue.last_thread.is_some() && queue.handover.record(&queue.stream).is_err();
+        }
+    }
+}
