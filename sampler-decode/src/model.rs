@@ -22,7 +22,7 @@ pub trait Model {
     ///
     /// A sequence that the model has not seen starts empty, and none appears twice in a call. The
     /// rows of the result follow the inputs' order, [`Input::rows`] for each. They may be of any
-    /// type and stride, and on the sampler's device.
+    /// type and stride, and on the sampler's device, where they must be ready on its stream.
     fn forward(&mut self, inputs: &[Input<'_>]) -> Result<Logits<'_>, ModelError>;
 
     /// Starts the new sequence `child` as a copy of `parent`.

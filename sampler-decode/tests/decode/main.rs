@@ -2,6 +2,8 @@
 
 mod batching;
 mod beams;
+#[cfg(feature = "cuda")]
+mod device;
 mod endings;
 #[cfg(feature = "guided")]
 mod grammars;
