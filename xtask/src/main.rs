@@ -1,6 +1,7 @@
 //! Development tasks. This file only parses the command line and dispatches.
 
 mod driver;
+mod gpu_cost;
 mod ptx;
 mod sim;
 mod test;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 const USAGE: &str = "\
 cargo xtask TASK
 
+  gpu-cost [--help]        count what a step costs on the simulator, beside the targets
   ptx [--check] [NAME...]  build the committed PTX, or check that it is fresh and free of spills
   sim -- COMMAND...        run a command with the simulator as its CUDA driver
   test [ARGS...]           cargo test with the GPU tests, on a card or else on the simulator
@@ -21,6 +23,7 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let outcome = match args.as_slice() {
+        ["gpu-cost", args @ ..] => gpu_cost::run(args),
         ["ptx", "--check", names @ ..] => ptx::check(names),
         ["ptx", names @ ..] => ptx::build(names),
         ["sim", "--", program, args @ ..] => sim::run(program, args),

@@ -1,0 +1,166 @@
+//! The settings that are measured, on the CPU and on the GPU alike.
+
+use anyhow::{Result, ensure};
+
+/// The temperature of every setting but greedy.
+pub const TEMPERATURE: f32 = 0.8;
+/// The penalty of every setting with a history. It is the one kind that all peers have.
+pub const REPETITION_PENALTY: f32 = 1.1;
+
+/// Why a setting is measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    /// What most requests use. These have targets of their own.
+    Common,
+    /// Options that cost more.
+    Heavy,
+    /// Inputs that defeat the shortcuts.
+    Hostile,
+}
+
+impl Group {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Common => "common",
+            Self::Heavy => "heavy",
+            Self::Hostile => "hostile",
+        }
+    }
+}
+
+/// What the rows hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// A model's logits.
+    Real,
+    /// One value.
+    Equal,
+    /// A straight rise from -10 to 10.
+    Ascending,
+}
+
+/// How many tokens top-k keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopK {
+    /// So many.
+    Fixed(u32),
+    /// Half of the vocabulary.
+    Half,
+}
+
+/// Which tokens a mask allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mask {
+    /// A random half.
+    Half,
+    /// A single one.
+    One,
+}
+
+/// The tokens under the repetition penalty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct History {
+    /// How many different ones there are.
+    pub distinct: usize,
+    /// How many there are with their repeats.
+    pub len: usize,
+}
+
+/// Rows and parameters, apart from any sampler.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the fields are named as the parameters are")]
+pub struct Setting {
+    pub name: &'static str,
+    pub group: Group,
+    pub shape: Shape,
+    pub is_greedy: bool,
+    pub top_k: Option<TopK>,
+    pub top_p: Option<f32>,
+    pub min_p: Option<f32>,
+    pub history: Option<History>,
+    pub logprobs: Option<u32>,
+    pub mask: Option<Mask>,
+    pub has_dense_bias: bool,
+}
+
+const PLAIN: Setting = Setting {
+    name: "temperature",
+    group: Group::Common,
+    shape: Shape::Real,
+    is_greedy: false,
+    top_k: None,
+    top_p: None,
+    min_p: None,
+    history: None,
+    logprobs: None,
+    mask: None,
+    has_dense_bias: false,
+};
+
+#[rustfmt::skip]
+const ALL: &[Setting] = {
+    use {Group::*, Shape::*};
+    const fn history(distinct: usize, len: usize) -> Option<History> {
+        Some(History { distinct, len })
+    }
+    let greedy = Setting { name: "greedy", is_greedy: true, ..PLAIN };
+    let top_k = Setting { name: "top-k", top_k: Some(TopK::Fixed(50)), ..PLAIN };
+    let top_p = Setting { name: "top-p", top_p: Some(0.9), ..PLAIN };
+    let both = Setting { name: "top-k-top-p", top_k: top_k.top_k, ..top_p };
+    let min_p = Setting { name: "min-p", min_p: Some(0.05), ..PLAIN };
+    let logprobs = Setting { name: "logprobs", logprobs: Some(5), ..both };
+    &[
+        greedy,
+        top_k,
+        both,
+        min_p,
+        PLAIN,
+        top_p,
+        Setting { name: "penalties", history: history(256, 256), ..both },
+        logprobs,
+
+        Setting { name: "top-k-1024", group: Heavy, top_k: Some(TopK::Fixed(1024)), ..both },
+        Setting { name: "mask", group: Heavy, mask: Some(Mask::Half), ..both },
+        Setting { name: "dense-bias", group: Heavy, has_dense_bias: true, ..both },
+        Setting { name: "penalties-4096", group: Heavy, history: history(4096, 4096), ..both },
+        Setting { name: "history-100k", group: Heavy, history: history(4096, 100_000), ..both },
+
+        Setting { name: "equal-greedy", group: Hostile, shape: Equal, ..greedy },
+        Setting { name: "equal-top-k-top-p", group: Hostile, shape: Equal, ..both },
+        Setting { name: "equal-min-p", group: Hostile, shape: Equal, ..min_p },
+        Setting { name: "equal-top-p", group: Hostile, shape: Equal, ..top_p },
+        Setting { name: "equal-logprobs", group: Hostile, shape: Equal, ..logprobs },
+        Setting { name: "ascending-greedy", group: Hostile, shape: Ascending, ..greedy },
+        Setting { name: "ascending-top-k-top-p", group: Hostile, shape: Ascending, ..both },
+        Setting { name: "ascending-top-p", group: Hostile, shape: Ascending, ..top_p },
+        Setting { name: "one-allowed", group: Hostile, mask: Some(Mask::One), ..both },
+        Setting { name: "top-k-half", group: Hostile, top_k: Some(TopK::Half), ..PLAIN },
+        Setting { name: "top-p-0.999", group: Hostile, top_p: Some(0.999), ..PLAIN },
+    ]
+};
+
+impl Setting {
+    /// The settings with these names or in these groups. With no names, all of them.
+    pub fn chosen(names: &[String]) -> Result<Vec<Self>> {
+        let is_called =
+            |setting: &Self, name: &str| [setting.name, setting.group.name()].contains(&name);
+        for name in names {
+            ensure!(
+                ALL.iter().any(|setting| is_called(setting, name)),
+                "no setting is called `{name}`. The groups are common, heavy and hostile, and \
+                 the settings are {}",
+                ALL.iter().map(|s| s.name).collect::<Vec<_>>().join(", ")
+            );
+        }
+        let is_chosen = |s: &Self| names.is_empty() || names.iter().any(|name| is_called(s, name));
+        Ok(ALL.iter().copied().filter(is_chosen).collect())
+    }
+
+    /// Top-k's `k` at a vocabulary.
+    pub fn k(&self, vocab: usize) -> Option<u32> {
+        self.top_k.map(|k| match k {
+            TopK::Fixed(k) => k,
+            TopK::Half => vocab as u32 / 2,
+        })
+    }
+}
