@@ -1,5 +1,7 @@
 //! Several outputs, and what is reported with them.
 
+use std::collections::HashSet;
+
 use sampler_decode::sampler_host::{BatchSampler, Capacity, CpuSampler, Logits, Pair, Sequence};
 use sampler_decode::{Generator, TokenLogprobs};
 use serde_json::json;
@@ -210,4 +212,30 @@ fn metrics_count_the_tokens_and_order_the_times() {
         assert!(!part.is_zero() && part < metrics.latency);
     }
     assert_near(metrics.throughput * metrics.latency.as_secs_f64(), 64.0);
+}
+
+/// The examples with grammars, `best_of` and metrics have tests of their own.
+#[test]
+fn the_settings_that_tensorrt_llm_shows_do_what_they_say() {
+    let output = |json| outputs(Toy::repetitive(0), json).remove(0);
+    let greedy = output(json!({"temperature": 0.0, "max_tokens": 100}));
+    assert_eq!(greedy, output(json!({"top_k": 1, "max_tokens": 100})));
+    let sampled = output(json!({"temperature": 0.7, "top_p": 0.9, "top_k": 50, "max_tokens": 256}));
+    assert!(!sampled.token_ids.starts_with(&greedy.token_ids));
+
+    let stops = ["\n\n", "###", "END"];
+    let model = Toy::scripted(VOCAB, &ids("c##d###e"));
+    let request = json!({"stop": stops, "include_stop_str_in_output": false, "max_tokens": 500});
+    assert_eq!(outputs(model, request)[0].text, "c##d");
+
+    let searched = json!({"use_beam_search": true, "best_of": 4, "n": 1, "max_tokens": 200});
+    let model = Toy::scripted(VOCAB, &ids("cde"));
+    assert_eq!(outputs(model, searched)[0].text, "cde");
+
+    let varied = output(json!({
+        "repetition_penalty": 1.2, "frequency_penalty": 0.5, "presence_penalty": 0.3,
+        "no_repeat_ngram_size": 3, "max_tokens": 300,
+    }));
+    let repeats = |ids: &[u32]| ids.windows(3).collect::<HashSet<_>>().len() < ids.len() - 2;
+    assert!(repeats(&greedy.token_ids) && !repeats(&varied.token_ids));
 }
