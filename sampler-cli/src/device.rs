@@ -1,6 +1,5 @@
 //! The back end that `--device` names.
 
-use anyhow::Context;
 use sampler_host::{BatchSampler, Capacity, CpuSampler};
 
 use crate::failure::Failure;
@@ -13,23 +12,19 @@ pub enum Device {
     Cuda,
 }
 
+/// Builds a sampler on one device.
+pub type Backend = fn(Capacity) -> sampler_host::Result<Box<dyn BatchSampler>>;
+
 impl Device {
     /// Refuses a device that this build lacks, before any time is spent on files.
     pub fn check(self) -> Result<(), Failure> {
-        match self {
-            Self::Cuda if !cfg!(feature = "cuda") => {
-                Err(Failure::not_built("--device cuda", "cuda"))
-            }
-            Self::Cpu | Self::Cuda => Ok(()),
-        }
+        self.backend().map(drop)
     }
 
-    /// A sampler on this device.
-    pub fn open(self, capacity: Capacity) -> Result<Box<dyn BatchSampler>, Failure> {
+    /// The way to build a sampler on this device.
+    pub fn backend(self) -> Result<Backend, Failure> {
         match self {
-            Self::Cpu => Ok(Box::new(
-                CpuSampler::new(capacity).context("cannot set up the sampler")?,
-            )),
+            Self::Cpu => Ok(|capacity| Ok(Box::new(CpuSampler::new(capacity)?))),
             Self::Cuda => Err(Failure::not_built("--device cuda", "cuda")),
         }
     }

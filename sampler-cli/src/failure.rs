@@ -41,6 +41,16 @@ impl Failure {
     }
 }
 
+impl From<sampler_decode::Error> for Failure {
+    fn from(error: sampler_decode::Error) -> Self {
+        if error.is_bad_params() || matches!(error, sampler_decode::Error::Prompt(_)) {
+            Self::Usage(error.into())
+        } else {
+            Self::Input(error.into())
+        }
+    }
+}
+
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Self::Input(error)

@@ -3,11 +3,12 @@
 mod audit;
 mod device;
 mod failure;
+#[cfg(feature = "model")]
+mod generate;
 mod json_text;
 mod logits;
 mod method_input;
 #[cfg(feature = "model")]
-#[allow(dead_code, unused_imports)]
 mod model;
 mod output;
 mod params;
@@ -28,12 +29,25 @@ enum Command {
     Sample(sample::SampleArgs),
     /// Report what finite precision does to each draw method on saved logits
     Audit(audit::AuditArgs),
+    /// Generate text with a Llama-family model
+    #[cfg(feature = "model")]
+    Generate(generate::GenerateArgs),
+    /// Generate text with a Llama-family model (needs a build with `--features model`)
+    #[cfg(not(feature = "model"))]
+    Generate {
+        #[arg(hide = true, allow_hyphen_values = true)]
+        _args: Vec<std::ffi::OsString>,
+    },
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Sample(args) => sample::run(&args),
         Command::Audit(args) => audit::run(&args),
+        #[cfg(feature = "model")]
+        Command::Generate(args) => generate::run(&args),
+        #[cfg(not(feature = "model"))]
+        Command::Generate { .. } => Err(Failure::not_built("`sampler generate`", "model")),
     };
     result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -52,6 +52,12 @@ pub struct ParamsArgs {
 }
 
 impl ParamsArgs {
+    /// Sets the fields that were given. Their values are still to be checked.
+    #[cfg(feature = "model")]
+    pub fn apply_to(&self, params: &mut GenerationParams) -> Result<(), Failure> {
+        self.apply(self.document()?, params)
+    }
+
     fn document(&self) -> Result<Fields, Failure> {
         let fields = self.params.as_deref().map(document::read).transpose();
         Ok(fields.map_err(Failure::Usage)?.unwrap_or_default())

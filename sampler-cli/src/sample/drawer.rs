@@ -42,7 +42,8 @@ impl Drawer {
             .slots(batch + 2)
             .history(history)
             .fitting(params);
-        let mut sampler = device.open(capacity)?;
+        let failed = "cannot set up the sampler";
+        let mut sampler = device.backend()?(capacity).context(failed)?;
 
         let mut insert = |count_kept, logprobs| {
             let mut fields = params.fields().clone().count_kept(count_kept);
@@ -52,7 +53,6 @@ impl Drawer {
                 .with_output(sequence.output());
             sampler.insert(&variant)
         };
-        let failed = "cannot set up the sampler";
         Ok(Self {
             reporting: insert(true, params.fields().logprobs).context(failed)?,
             plain: insert(false, None).context(failed)?,

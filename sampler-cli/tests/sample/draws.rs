@@ -113,6 +113,14 @@ fn without_json_the_output_is_for_people() {
     );
 }
 
+#[cfg(not(feature = "model"))]
+#[test]
+fn generate_needs_its_feature() {
+    let mut command = sampler("generate");
+    run_with_input(command.args(["--prompt", "Hi", "--chat"]), b"")
+        .assert_refused(2, "--features model");
+}
+
 #[cfg(not(feature = "cuda"))]
 #[test]
 fn cuda_needs_its_feature() {

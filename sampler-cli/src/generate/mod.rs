@@ -1,0 +1,161 @@
+//! `sampler generate`: runs the decoding loop on a real model.
+
+mod printer;
+
+use anyhow::{Context, Result};
+use sampler_decode::{DraftRule, GenerationParams, Generator, Tokenizer};
+use sampler_host::limits::MAX_DRAFT_LEN;
+
+use self::printer::Printer;
+use crate::device::Device;
+use crate::failure::Failure;
+use crate::model::{Config, Llama, ModelFiles, chat};
+use crate::output;
+use crate::params::ParamsArgs;
+
+/// The arguments of `sampler generate`.
+#[derive(Debug, clap::Args)]
+pub struct GenerateArgs {
+    /// A Llama-family model: a folder, or its name on the Hugging Face hub
+    #[arg(
+        long,
+        value_name = "ID|DIR",
+        default_value = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    )]
+    model: String,
+    /// The text to continue, or with --chat to answer
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: String,
+    /// Put the prompt in the model's chat template, as the user's message
+    #[arg(long)]
+    chat: bool,
+    /// The system message of --chat
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "chat",
+        allow_hyphen_values = true
+    )]
+    system: Option<String>,
+    /// Where tokens are drawn. The model itself runs on the CPU
+    #[arg(long, value_enum, default_value_t)]
+    device: Device,
+    /// Print the whole result as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    params: ParamsArgs,
+    /// Generate at most this many tokens [default: 32]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<usize>,
+    /// End at this string. May be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    stop: Vec<String>,
+    #[command(flatten)]
+    draft: DraftArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Speculation")]
+struct DraftArgs {
+    /// A smaller model with the same vocabulary, which proposes tokens for the model to check
+    #[arg(long, value_name = "ID|DIR")]
+    draft_model: Option<String>,
+    /// How many tokens it proposes at a time
+    #[arg(long, value_name = "N", default_value_t = 4, requires = "draft_model")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=MAX_DRAFT_LEN as i64))]
+    draft_tokens: u16,
+    /// Check them by rejection sampling, which keeps the distribution but not the seed's own text
+    #[arg(long, requires = "draft_model")]
+    draft_rejection: bool,
+}
+
+pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
+    let backend = args.device.backend()?;
+    let params = args.params()?;
+    // A chat template would hide this from the decoding loop.
+    if args.prompt.is_empty() {
+        return Err(Failure::usage("the prompt is empty"));
+    }
+
+    // All that is small is read first, so that a mistake costs no download of weights.
+    let model = Described::open(&args.model)?;
+    let draft = args
+        .draft
+        .draft_model
+        .as_deref()
+        .map(Described::open)
+        .transpose()?;
+    let prompt = match args.chat {
+        true => {
+            model.with_files(|files| chat::apply(files, args.system.as_deref(), &args.prompt))?
+        }
+        false => args.prompt.clone(),
+    };
+    let tokenizer =
+        model.with_files(|files| Ok(Tokenizer::from_file(files.require("tokenizer.json")?)?))?;
+
+    let mut builder = Generator::builder(model.load()?, tokenizer).backend(backend);
+    if let Some(draft) = draft {
+        let rule = match args.draft.draft_rejection {
+            true => DraftRule::Rejection,
+            false => DraftRule::Match,
+        };
+        builder = builder
+            .draft_model(draft.load()?, args.draft.draft_tokens.into())
+            .draft_rule(rule);
+    }
+    let mut generator = builder.build()?;
+
+    if args.json {
+        return output::print_json(&generator.generate(prompt, &params)?);
+    }
+    let mut printer = Printer::new(&params);
+    let result = generator.stream(prompt, &params, |delta| printer.delta(delta));
+    printer.finish(result)
+}
+
+impl GenerateArgs {
+    fn params(&self) -> Result<GenerationParams, Failure> {
+        // A chat template writes the start token itself.
+        let mut params = GenerationParams::default().add_special_tokens(!self.chat);
+        self.params.apply_to(&mut params)?;
+        params.max_tokens = self.max_tokens.unwrap_or(params.max_tokens);
+        if !self.stop.is_empty() {
+            params.stop.clone_from(&self.stop);
+        }
+        params.check()?;
+        Ok(params)
+    }
+}
+
+/// A model that is known to be supported, before its weights are fetched.
+struct Described<'a> {
+    name: &'a str,
+    files: ModelFiles,
+    config: Config,
+}
+
+impl<'a> Described<'a> {
+    fn open(name: &'a str) -> Result<Self> {
+        let files = ModelFiles::open(name).with_context(|| unusable(name))?;
+        let config = Config::read(&files).with_context(|| unusable(name))?;
+        Ok(Self {
+            name,
+            files,
+            config,
+        })
+    }
+
+    fn with_files<T>(&self, read: impl FnOnce(&ModelFiles) -> Result<T>) -> Result<T> {
+        read(&self.files).with_context(|| unusable(self.name))
+    }
+
+    fn load(self) -> Result<Llama> {
+        Llama::load(&self.files, self.config).with_context(|| unusable(self.name))
+    }
+}
+
+fn unusable(name: &str) -> String {
+    format!("cannot use the model {name}")
+}
