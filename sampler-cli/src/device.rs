@@ -16,15 +16,15 @@ pub enum Device {
 pub type Backend = fn(Capacity) -> sampler_host::Result<Box<dyn BatchSampler>>;
 
 impl Device {
-    /// Refuses a device that this build lacks, before any time is spent on files.
-    pub fn check(self) -> Result<(), Failure> {
-        self.backend().map(drop)
-    }
-
-    /// The way to build a sampler on this device.
+    /// The way to build a sampler here. Ask first, so that a build without it wastes no time on files.
     pub fn backend(self) -> Result<Backend, Failure> {
         match self {
             Self::Cpu => Ok(|capacity| Ok(Box::new(CpuSampler::new(capacity)?))),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => {
+                Ok(|capacity| Ok(Box::new(sampler_host::cuda::CudaSampler::new(capacity)?)))
+            }
+            #[cfg(not(feature = "cuda"))]
             Self::Cuda => Err(Failure::not_built("--device cuda", "cuda")),
         }
     }

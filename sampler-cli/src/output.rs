@@ -26,7 +26,6 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
 }
 
 /// Tells the user something that is not part of the result.
-#[allow(dead_code)]
 pub fn note(text: impl Display) {
     // A remark that cannot be delivered is no reason to stop.
     let _ = writeln!(io::stderr(), "note: {text}");

@@ -104,7 +104,7 @@ impl Source {
     }
 
     /// Whether nothing is left.
-    pub fn is_exhausted(mut self) -> Result<bool> {
+    pub fn is_exhausted(&mut self) -> Result<bool> {
         Ok(io::copy(&mut self.reader.by_ref().take(1), &mut io::sink())? == 0)
     }
 

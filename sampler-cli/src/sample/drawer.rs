@@ -4,7 +4,7 @@ use anyhow::Context;
 use sampler_host::{BatchSampler, Capacity, Draw, Pair, Result, RowError, Sequence, SlotId};
 
 use super::line::{Drawn, Logprob};
-use crate::device::Device;
+use crate::device::Backend;
 use crate::failure::Failure;
 use crate::logits::Row;
 
@@ -26,7 +26,7 @@ pub struct Drawer {
 
 impl Drawer {
     pub fn new(
-        device: Device,
+        backend: Backend,
         sequence: &Sequence,
         vocab: usize,
         draws: u32,
@@ -43,7 +43,7 @@ impl Drawer {
             .history(history)
             .fitting(params);
         let failed = "cannot set up the sampler";
-        let mut sampler = device.backend()?(capacity).context(failed)?;
+        let mut sampler = backend(capacity).context(failed)?;
 
         let mut insert = |count_kept, logprobs| {
             let mut fields = params.fields().clone().count_kept(count_kept);

@@ -106,7 +106,7 @@ pub fn run(args: &SampleArgs) -> Result<(), Failure> {
     if let Some(Subject::Replayed(method)) = args.method.method {
         return replay(args, method, &input, rows, &sequence);
     }
-    let mut drawer = Drawer::new(args.device, &sequence, input.vocab(), args.draws)?;
+    let mut drawer = Drawer::new(args.device.backend()?, &sequence, input.vocab(), args.draws)?;
     print_rows(rows, args.json, |row| {
         let logits = match input.logits(row) {
             Ok(logits) => logits,

@@ -43,14 +43,14 @@ pub struct SampleArgs {
 }
 
 pub fn run(args: &SampleArgs) -> Result<(), Failure> {
-    args.device.check()?;
+    let backend = args.device.backend()?;
     if args.method.apply()? {
         return method::run(args);
     }
     let params = args.draw.params()?;
     let (logits, rows) = args.logits.read()?;
     let sequence = args.draw.sequence(params, logits.vocab())?;
-    let mut drawer = Drawer::new(args.device, &sequence, logits.vocab(), args.draws)?;
+    let mut drawer = Drawer::new(backend, &sequence, logits.vocab(), args.draws)?;
     print_rows(rows, args.json, |row| {
         let drawn = drawer
             .draw(logits.row(row))

@@ -55,6 +55,25 @@ fn sampled_lookahead() {
 }
 
 #[test]
+#[ignore = "downloads a second model"]
+fn a_draft_that_often_disagrees_changes_no_token() {
+    let draft = ["--draft-model", "HuggingFaceTB/SmolLM2-135M"];
+    let params = json!({"max_tokens": 32, "temperature": 0.7, "top_p": 0.9, "seed": 1});
+    let plain = run(STORY, params.clone(), &[]);
+    let drafted = run(STORY, params.clone(), &draft);
+    assert_same_in_fewer_calls(&plain, &drafted);
+    assert!(drafted.1["acceptance_rate"].as_f64().unwrap() < 0.9);
+
+    let (tokens, metrics) = run(
+        STORY,
+        params,
+        &[&draft[..], &["--draft-rejection"]].concat(),
+    );
+    assert!(calls(&metrics) < tokens.as_array().unwrap().len() as u64);
+    assert_ne!(tokens, plain.0);
+}
+
+#[test]
 fn the_model_accepts_all_of_its_own_draft() {
     let params =
         json!({"max_tokens": 12, "temperature": 0.8, "repetition_penalty": 1.2, "seed": 1});
