@@ -5,9 +5,11 @@
 
 mod edit;
 mod race;
+mod rejection;
 mod softmax;
 
 use sampler_host::{LogprobsMode, RowError, TokenLogprob};
+use sampler_kernels::noise::Purpose;
 
 pub use edit::{edit, edit_with};
 pub use softmax::Softmax;
@@ -48,7 +50,7 @@ impl<'a> Expected<'a> {
             .kept
             .map_or(self.processed.counts(), |kept| kept..=kept);
         self.check_logprobs(report);
-        let winners = race::winners(&self.processed, counts, self.request);
+        let winners = race::winners(&self.processed, counts, race::noise(self.request, Purpose::Draw));
         assert!(
             winners.contains(&report.token),
             "drew {}, but the race gives {winners:?}",

@@ -7,13 +7,14 @@ use sampler_kernels::noise::{Noise, Purpose};
 use super::Softmax;
 use crate::Request;
 
+/// The noise of the request's next step.
+pub fn noise(request: &Request, purpose: Purpose) -> Noise {
+    let (seed, step) = (request.fields.seed.unwrap_or(0), request.output.len() as u32);
+    Noise::new(seed, request.index, step, purpose)
+}
+
 /// The winner among the best `n` tokens, for each `n` in `counts`.
-pub fn winners(row: &Softmax, counts: RangeInclusive<usize>, request: &Request) -> Vec<u32> {
-    let (seed, step) = (
-        request.fields.seed.unwrap_or(0),
-        request.output.len() as u32,
-    );
-    let noise = Noise::new(seed, request.index, step, Purpose::Draw);
+pub fn winners(row: &Softmax, counts: RangeInclusive<usize>, noise: Noise) -> Vec<u32> {
     let mut best = ((f64::NEG_INFINITY, 0.0), u32::MAX);
     let mut winners = Vec::new();
     for (count, &(id, logit)) in (1..=*counts.end()).zip(&row.ranked) {

@@ -92,15 +92,20 @@ impl Softmax {
         self.ranked.iter().map(|&(id, _)| id)
     }
 
+    /// Each token's logprob, by id, unless the kept set is in doubt.
+    pub(super) fn logprobs(&self) -> Option<Vec<f64>> {
+        let kept = *self.counts.start();
+        let mut logprobs = vec![f64::NEG_INFINITY; self.ranked.len()];
+        for (place, id) in self.ids().take(kept).enumerate() {
+            logprobs[id as usize] = self.exponent(place) - self.mass[kept].ln();
+        }
+        (kept == *self.counts.end()).then_some(logprobs)
+    }
+
     /// Each token's probability, by id. Panics if the kept set is in doubt.
     pub fn probabilities(&self) -> Vec<f64> {
-        let kept = *self.counts.start();
-        assert_eq!(kept, *self.counts.end(), "top-p lies on a boundary");
-        let mut probabilities = vec![0.0; self.ranked.len()];
-        for (place, id) in self.ids().take(kept).enumerate() {
-            probabilities[id as usize] = self.exponent(place).exp() / self.mass[kept];
-        }
-        probabilities
+        let logprobs = self.logprobs().expect("top-p lies on no boundary");
+        logprobs.into_iter().map(f64::exp).collect()
     }
 
     pub(super) fn check_count(&self, kept: usize) {

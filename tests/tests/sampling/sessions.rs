@@ -290,7 +290,7 @@ impl Session {
         for ((request, draft), verdict) in self.requests.iter_mut().zip(&drafts).zip(verdicts) {
             match verdict {
                 Ok(reports) => {
-                    follow_verdict(request, draft, &reports, target.chunks(vocab), rejects)
+                    follow_verdict(request, draft, &reports, target.chunks(vocab).zip(guessed.chunks(vocab)), rejects)
                 }
                 Err(error) => {
                     let rows = if error == RowError::InvalidDraft {
@@ -334,7 +334,7 @@ fn follow_verdict<'a>(
     request: &mut Request,
     draft: &[u32],
     reports: &[Report],
-    rows: impl Iterator<Item = &'a [f32]>,
+    rows: impl Iterator<Item = (&'a [f32], &'a [f32])>,
     rejects: bool,
 ) {
     let (last, accepted) = reports.split_last().expect("a verdict has a token");
@@ -348,12 +348,16 @@ fn follow_verdict<'a>(
         rejects || draft.get(accepted.len()) != Some(&last.token),
         "a matching token was not accepted"
     );
-    for (report, row) in reports.iter().zip(rows) {
+    for (position, (report, (row, guessed))) in reports.iter().zip(rows).enumerate() {
         let expected = Expected::new(request, row).unwrap();
-        if rejects {
-            expected.check_logprobs(report)
-        } else {
-            expected.check(report)
+        expected.check_logprobs(report);
+        match (rejects, draft.get(position)) {
+            (false, _) => expected.check(report),
+            (true, None) => expected.check_bonus(report.token),
+            (true, Some(&proposed)) => {
+                let redrawn = (position == accepted.len()).then_some(report.token);
+                expected.check_rejection(&Expected::new(request, guessed).unwrap(), proposed, redrawn);
+            }
         }
         request.output.push(report.token);
     }
