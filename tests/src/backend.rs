@@ -7,6 +7,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use sampler_host::{
     BatchSampler, Capacity, CpuSampler, InstructionSet, Logits, Pair, Result, Threads,
 };
+#[cfg(feature = "cuda")]
+use {sampler_host::cuda::{CudaSampler, Device}, sampler_simulator_control::Simulator};
 
 use crate::{Outcome, Report, Request, outcomes};
 
@@ -17,6 +19,9 @@ pub enum Backend {
     Cpu(InstructionSet),
     /// The CPU, with a pool of three threads.
     Threaded(InstructionSet),
+    /// CUDA device 0: a card, or the simulator.
+    #[cfg(feature = "cuda")]
+    Cuda,
 }
 
 static POOL: LazyLock<Arc<ThreadPool>> = LazyLock::new(|| {
@@ -29,12 +34,14 @@ static POOL: LazyLock<Arc<ThreadPool>> = LazyLock::new(|| {
 });
 
 static ALL: LazyLock<Vec<Backend>> = LazyLock::new(|| {
-    let alone = InstructionSet::available().map(Backend::Cpu);
-    let all: Vec<_> = alone
-        .chain(InstructionSet::available().map(Backend::Threaded))
-        .collect();
+    let all = InstructionSet::available().map(Backend::Cpu);
+    let all = all.chain(InstructionSet::available().map(Backend::Threaded));
+    #[cfg(feature = "cuda")]
+    let all = all.chain([Backend::Cuda]);
+    let all: Vec<_> = all.collect();
+    let names: Vec<_> = all.iter().map(|backend| backend.name()).collect();
     // Written past the test runner's capture, so that a passing run says it too.
-    _ = writeln!(std::io::stderr(), "back ends under test: {all:?}");
+    _ = writeln!(std::io::stderr(), "Back ends under test: {}", names.join(", "));
     all
 });
 
@@ -56,11 +63,32 @@ impl Backend {
 
     /// Whether this is the CUDA back end on the simulator.
     pub fn is_simulated(self) -> bool {
-        false
+        match self {
+            Self::Cpu(_) | Self::Threaded(_) => false,
+            #[cfg(feature = "cuda")]
+            Self::Cuda => Simulator::get().is_some(),
+        }
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Cpu(set) => set.name().into(),
+            Self::Threaded(set) => format!("{} with threads", set.name()),
+            #[cfg(feature = "cuda")]
+            Self::Cuda if self.is_simulated() => "CUDA on the simulator".into(),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => format!("CUDA on {}", Device::new(0).expect("there is a card").name()),
+        }
     }
 
     /// Seeds the order of blocks and warps in this thread's later launches, on the simulator.
-    pub fn shuffle_blocks(self, _seed: u64) {}
+    #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
+    pub fn shuffle_blocks(self, seed: u64) {
+        #[cfg(feature = "cuda")]
+        if let (Self::Cuda, Some(simulator)) = (self, Simulator::get()) {
+            simulator.set_seed(seed);
+        }
+    }
 
     /// A sampler, or the reason why the capacity is refused.
     pub fn try_build(self, capacity: Capacity) -> Result<Box<dyn BatchSampler>> {
@@ -68,6 +96,8 @@ impl Backend {
         Ok(match self {
             Self::Cpu(set) => Box::new(cpu(set, Threads::None)?),
             Self::Threaded(set) => Box::new(cpu(set, Threads::Pool(POOL.clone()))?),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => Box::new(CudaSampler::new(capacity)?),
         })
     }
 
