@@ -7,42 +7,22 @@ use crate::math::ln;
 use crate::race::{Race, Runner};
 use crate::rank::Key;
 
-/// Winners that top-p may turn down before its cut is found instead. Each has odds of at most
-/// `1 - p`, and a test costs about a third of a selection.
-const MAX_REJECTIONS: u32 = 3;
-
-/// Draws from the field. Gives up, with `None`, if top-p has to be settled first.
+/// Draws from the field.
 #[inline(always)]
-pub(super) fn draw<R: Row>(row: &mut R, field: &Field, mut race: Race) -> Option<Key> {
-    let mut rejections = 0;
+pub(super) fn draw<R: Row>(row: &mut R, field: &Field, mut race: Race) -> Key {
     loop {
-        let winner = if field.listed != 0 {
-            row.race_list(field.listed, &race)
-        } else {
-            race_lazily(row, &race)
-        };
-        if !winner.is_somebody() {
-            // The draft covers the target everywhere, to within rounding, so nothing is left over.
-            race.residual = None;
-            continue;
+        let winner = if field.listed != 0 { row.race_list(field.listed, &race) } else { race_lazily(row, &race) };
+        if winner.is_somebody() {
+            return winner.key;
         }
-        let Some(nucleus) = &field.nucleus else {
-            return Some(winner.key);
-        };
-        if nucleus.keeps(row, winner.key, race.weigher) {
-            return Some(winner.key);
-        }
-        race.cut = winner.key.ahead();
-        rejections += 1;
-        if rejections == MAX_REJECTIONS {
-            return None;
-        }
+        // The draft covers the target everywhere, to within rounding, so nothing is left over.
+        race.residual = None;
     }
 }
 
 /// Races the tokens that could reach some lead, and lowers that lead until one of them does.
 #[inline(always)]
-fn race_lazily<R: Row>(row: &mut R, race: &Race) -> Runner {
+pub(super) fn race_lazily<R: Row>(row: &mut R, race: &Race) -> Runner {
     /// Above this weight of maxima a row may be so flat that a low lead would admit most of it.
     const FLAT: f32 = 32.0;
     let prospects = row.prospects(race);

@@ -1,9 +1,9 @@
 //! Top-k, top-p and min-p. Each keeps a prefix of the ranking.
 
 use super::select::{MAX_SHORTLIST, listed_within, select, shortlist};
-use super::{Measure, Row, Sweep};
+use super::{Measure, Row};
 use crate::NONE;
-use crate::mass::{Weigher, fraction_of, ln_total};
+use crate::mass::{fraction_of, ln_total};
 use crate::outcome::Kept;
 use crate::rank::Key;
 use crate::slot::{Feature, Settings};
@@ -14,72 +14,44 @@ pub(super) struct Field {
     pub cut: Key,
     /// How many there are, if the row's list holds exactly them, in order. Otherwise 0.
     pub listed: u32,
-    /// Top-p, if the cut does not account for it yet.
-    pub nucleus: Option<Nucleus>,
 }
 
-/// Top-p as a test of single tokens, which is cheaper than finding its cut.
-#[derive(Clone, Copy)]
-pub(super) struct Nucleus {
-    top_p: f32,
-    top_k_cut: Key,
-}
-
-/// Applies the filters. Unless `must_settle`, top-p may be left as a test.
+/// Applies the filters.
 #[inline(always)]
-pub(super) fn filter<R: Row>(
-    row: &mut R,
-    settings: &Settings,
-    top_p: f32,
-    must_settle: bool,
-) -> Field {
-    let (top_k, weigher) = (settings.top_k, settings.weigher);
-    let min_p_cut = min_p_cut(row.max(), settings.min_p_gap);
+pub(super) fn filter<R: Row>(row: &mut R, settings: &Settings, top_p: f32) -> Field {
     if settings.has(Feature::Greedy) {
-        return Field {
-            cut: row.first(),
-            listed: 0,
-            nucleus: None,
-        };
+        return Field { cut: row.first(), listed: 0 };
     }
+    let (top_k, weigher) = (settings.top_k, settings.weigher);
     if top_k <= MAX_SHORTLIST {
         let mut listed = shortlist(row, top_k, Key::FINITE);
         if top_p < 1.0 {
             let limit = fraction_of(row.list_mass(listed, weigher), top_p);
             listed = row.list_within(listed, weigher, limit);
         }
+        let min_p_cut = min_p_cut(row.max(), settings);
         if row.listed(listed - 1) < min_p_cut {
             listed = listed_within(row, listed, min_p_cut);
         }
-        return Field {
-            cut: row.listed(listed - 1),
-            listed,
-            nucleus: None,
-        };
+        return Field { cut: row.listed(listed - 1), listed };
     }
 
     let mut top_k_cut = Key::FINITE;
     if top_k != NONE {
         top_k_cut = select(row, top_k_cut, Measure::Count, top_k.into());
     }
-    let mut field = Field {
-        cut: top_k_cut.max(min_p_cut),
-        listed: 0,
-        nucleus: None,
-    };
-    if top_p < 1.0 && must_settle {
+    let mut cut = top_k_cut.max(min_p_cut(row.max(), settings));
+    if top_p < 1.0 {
         let limit = fraction_of(row.mass(top_k_cut, weigher), top_p);
-        field.cut = select(row, field.cut, Measure::Mass(weigher), limit);
-    } else if top_p < 1.0 {
-        field.nucleus = Some(Nucleus { top_p, top_k_cut });
+        cut = select(row, cut, Measure::Mass(weigher), limit);
     }
-    field
+    Field { cut, listed: 0 }
 }
 
-/// The cut that keeps `x >= max + gap`, compared in f64.
+/// The cut that keeps `x - max >= T * ln(min_p)`, compared in f64.
 #[inline(always)]
-fn min_p_cut(max: f32, gap: f64) -> Key {
-    let threshold = (f64::from(max) + gap).max(f64::from(f32::MIN));
+pub(super) fn min_p_cut(max: f32, settings: &Settings) -> Key {
+    let threshold = (f64::from(max) + settings.min_p_gap).max(f64::from(f32::MIN));
     let nearest = threshold as f32;
     if f64::from(nearest) < threshold {
         Key::new(nearest, 0).ahead()
@@ -89,7 +61,7 @@ fn min_p_cut(max: f32, gap: f64) -> Key {
 }
 
 impl Field {
-    /// Weighs and counts a field that is settled.
+    /// Weighs and counts the field.
     #[inline(always)]
     pub fn describe<R: Row>(&self, row: &mut R, settings: &Settings, holds_end: bool) -> Kept {
         let weigher = settings.weigher;
@@ -111,53 +83,3 @@ impl Field {
     }
 }
 
-impl Nucleus {
-    /// Whether top-p keeps a token that top-k keeps.
-    #[inline(always)]
-    pub fn keeps<R: Row>(&self, row: &mut R, token: Key, weigher: Weigher) -> bool {
-        if token.logit() == row.max() && token == row.first() {
-            return true;
-        }
-        if self.top_k_cut == Key::FINITE
-            && let Some(answer) = self.keeps_clearly(row, token, weigher)
-        {
-            return answer;
-        }
-        // The mass ahead, then the total: a loop keeps one copy of the pass in the kernel.
-        let (mut cut, mut ahead) = (token.ahead(), None);
-        loop {
-            let mass = row.mass(cut, weigher);
-            match ahead {
-                None => (cut, ahead) = (self.top_k_cut, Some(mass)),
-                Some(ahead) => return ahead < fraction_of(mass, self.top_p),
-            }
-        }
-    }
-
-    /// The answer, where rough sums prove it. The second sweep is needed only near the cut.
-    #[inline(always)]
-    fn keeps_clearly<R: Row>(&self, row: &mut R, token: Key, weigher: Weigher) -> Option<bool> {
-        /// A bound on all rounding of masses to integers, as a part of the row's total.
-        const SLACK: f32 = 1e-5;
-        let (mut ahead, mut behind, mut sweep) = (0.0, 0.0, Sweep::Reaching);
-        loop {
-            let sums = row.rough_mass(token.ahead(), weigher, sweep)?;
-            ahead += sums.ahead;
-            behind += sums.behind;
-            let is_whole = sweep == Sweep::Rest;
-            let least_behind = if is_whole {
-                behind
-            } else {
-                behind + sums.unread
-            };
-            if ahead < (self.top_p - SLACK) * (ahead + least_behind / Weigher::ROUGH_ERROR) {
-                return Some(true);
-            }
-            if is_whole {
-                let most = ahead + behind * Weigher::ROUGH_ERROR;
-                return (ahead > (self.top_p + SLACK) * most).then_some(false);
-            }
-            sweep = Sweep::Rest;
-        }
-    }
-}

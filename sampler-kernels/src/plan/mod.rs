@@ -7,6 +7,7 @@ mod draw;
 mod filter;
 mod job;
 mod logprobs;
+mod nucleus;
 mod row;
 mod select;
 mod step;

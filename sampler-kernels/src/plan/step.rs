@@ -1,8 +1,8 @@
 //! A whole step: check, edit, filter, draw, report, record.
 
 use super::draw::draw;
-use super::filter::filter;
-use super::{Job, Row, Task, logprobs};
+use super::filter::{filter, min_p_cut};
+use super::{Job, Row, Task, logprobs, nucleus};
 use crate::edit::{BANNED, is_valid};
 use crate::math::exp;
 use crate::noise::{Noise, Purpose};
@@ -91,46 +91,37 @@ fn choose<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> (Repor
     let Header { settings, state } = slot.header;
     let noise = |purpose| Noise::new(settings.seed, state.sequence, state.step, purpose);
     let describes = job.task.describes(settings);
-    let (mut kept, mut must_settle) = (Kept::nothing(), describes);
-    let (token, is_accepted, listed) = loop {
-        let field = filter(row, settings, slot.top_p(), must_settle);
+    let (top_p, weigher, max) = (slot.top_p(), settings.weigher, row.max());
+    let race = |purpose, cut, residual| Race { noise: noise(purpose), weigher, max, cut, residual };
+    let mut kept = Kept::nothing();
+    let (token, is_accepted, listed) = 'chosen: {
+        if top_p < 1.0
+            && !(describes | settings.has(Feature::Greedy) | settings.has(Feature::TopK))
+            && let Some(key) = nucleus::draw(row, race(Purpose::Draw, min_p_cut(max, settings), None), top_p)
+        {
+            break 'chosen (key.id(), key.id() == job.given, 0);
+        }
+
+        let field = filter(row, settings, top_p);
         if describes {
             kept = field.describe(row, settings, holds_end);
         }
         if job.task == Task::Describe || settings.has(Feature::Greedy) {
-            break (field.cut.id(), field.cut.id() == job.given, field.listed);
+            break 'chosen (field.cut.id(), field.cut.id() == job.given, field.listed);
         }
 
         let (mut purpose, mut residual) = (Purpose::Draw, None);
         if job.tests_draft() {
             if accepts(row, job, &kept, noise(Purpose::Accept)) {
-                break (job.given, true, field.listed);
+                break 'chosen (job.given, true, field.listed);
             }
             purpose = Purpose::Redraw;
-            residual = Some(Residual {
-                draft: job.draft,
-                ln_total: kept.ln_total,
-            });
+            residual = Some(Residual { draft: job.draft, ln_total: kept.ln_total });
         } else if job.task == Task::Reject {
             purpose = Purpose::Bonus;
         }
-        let race = Race {
-            noise: noise(purpose),
-            weigher: settings.weigher,
-            max: row.max(),
-            cut: field.cut,
-            residual,
-        };
-        match draw(row, &field, race) {
-            Some(key) => {
-                break (
-                    key.id(),
-                    residual.is_none() && key.id() == job.given,
-                    field.listed,
-                );
-            }
-            None => must_settle = true,
-        }
+        let token = draw(row, &field, race(purpose, field.cut, residual)).id();
+        (token, residual.is_none() && token == job.given, field.listed)
     };
     let is_counted = settings.has(Feature::ProcessedLogprobs) | settings.has(Feature::KeptCount);
     let outcome = Outcome {
