@@ -8,7 +8,10 @@ use sampler_host::{
     BatchSampler, Capacity, CpuSampler, InstructionSet, Logits, Pair, Result, Threads,
 };
 #[cfg(feature = "cuda")]
-use {sampler_host::cuda::{CudaSampler, Device}, sampler_simulator_control::Simulator};
+use {
+    sampler_host::cuda::{CudaSampler, Device},
+    sampler_simulator_control::Simulator,
+};
 
 use crate::{Outcome, Report, Request, outcomes};
 
@@ -41,7 +44,11 @@ static ALL: LazyLock<Vec<Backend>> = LazyLock::new(|| {
     let all: Vec<_> = all.collect();
     let names: Vec<_> = all.iter().map(|backend| backend.name()).collect();
     // Written past the test runner's capture, so that a passing run says it too.
-    _ = writeln!(std::io::stderr(), "Back ends under test: {}", names.join(", "));
+    _ = writeln!(
+        std::io::stderr(),
+        "Back ends under test: {}",
+        names.join(", ")
+    );
     all
 });
 
@@ -51,9 +58,9 @@ impl Backend {
         ALL.iter().copied()
     }
 
-    /// All but the simulator, which is too slow for bulk work.
-    pub fn native() -> impl Iterator<Item = Self> {
-        Self::all().filter(|backend| !backend.is_simulated())
+    /// All but those with threads, which add nothing to a costly test of one row or of tiny rows.
+    pub fn unthreaded() -> impl Iterator<Item = Self> {
+        Self::all().filter(|backend| !matches!(backend, Self::Threaded(_)))
     }
 
     /// The CPU's best instruction set, on the calling thread.
@@ -77,7 +84,10 @@ impl Backend {
             #[cfg(feature = "cuda")]
             Self::Cuda if self.is_simulated() => "CUDA on the simulator".into(),
             #[cfg(feature = "cuda")]
-            Self::Cuda => format!("CUDA on {}", Device::new(0).expect("there is a card").name()),
+            Self::Cuda => format!(
+                "CUDA on {}",
+                Device::new(0).expect("there is a card").name()
+            ),
         }
     }
 

@@ -8,7 +8,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use crate::Backend;
 
 /// The simulator gets one case for this many on the other back ends.
-const SIMULATED_SHARE: u32 = 16;
+const SIMULATED_SHARE: u32 = 6;
 
 /// Where a run of cases goes, and how large they may be.
 #[derive(Clone, Debug)]
@@ -69,7 +69,9 @@ pub fn for_all<S: Strategy>(
     run(
         cases,
         Scope {
-            backends: Backend::native().collect(),
+            backends: Backend::all()
+                .filter(|backend| !backend.is_simulated())
+                .collect(),
             max_vocab: 20_000,
         },
     );
@@ -79,7 +81,7 @@ pub fn for_all<S: Strategy>(
             cases.div_ceil(SIMULATED_SHARE),
             Scope {
                 backends,
-                max_vocab: 4_200,
+                max_vocab: 9_000,
             },
         );
     }

@@ -50,7 +50,11 @@ impl<'a> Expected<'a> {
             .kept
             .map_or(self.processed.counts(), |kept| kept..=kept);
         self.check_logprobs(report);
-        let winners = race::winners(&self.processed, counts, race::noise(self.request, Purpose::Draw));
+        let winners = race::winners(
+            &self.processed,
+            counts,
+            race::noise(self.request, Purpose::Draw),
+        );
         assert!(
             winners.contains(&report.token),
             "drew {}, but the race gives {winners:?}",

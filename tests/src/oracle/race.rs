@@ -9,7 +9,10 @@ use crate::Request;
 
 /// The noise of the request's next step.
 pub fn noise(request: &Request, purpose: Purpose) -> Noise {
-    let (seed, step) = (request.fields.seed.unwrap_or(0), request.output.len() as u32);
+    let (seed, step) = (
+        request.fields.seed.unwrap_or(0),
+        request.output.len() as u32,
+    );
     Noise::new(seed, request.index, step, purpose)
 }
 

@@ -12,7 +12,10 @@ impl Expected<'_> {
     pub fn check_bonus(&self, token: u32) {
         let noise = race::noise(self.request, Purpose::Bonus);
         let winners = race::winners(&self.processed, self.processed.counts(), noise);
-        assert!(winners.contains(&token), "the bonus is {token}, but the race gives {winners:?}");
+        assert!(
+            winners.contains(&token),
+            "the bonus is {token}, but the race gives {winners:?}"
+        );
     }
 
     /// Panics unless `proposed`, which came from `draft`, was rightly accepted or else `redrawn`.
@@ -39,7 +42,12 @@ impl Expected<'_> {
             let residual = p[id as usize] + (-ln_ratio(id, side).min(0.0).exp_m1()).ln();
             residual - f64::from(noise.ln_exponential(id))
         };
-        let best = (0..p.len() as u32).map(|id| score(id, 1.0)).fold(f64::NEG_INFINITY, f64::max);
-        assert!(score(token, -1.0) >= best - TOLERANCE, "{token} does not win the redraw");
+        let best = (0..p.len() as u32)
+            .map(|id| score(id, 1.0))
+            .fold(f64::NEG_INFINITY, f64::max);
+        assert!(
+            score(token, -1.0) >= best - TOLERANCE,
+            "{token} does not win the redraw"
+        );
     }
 }

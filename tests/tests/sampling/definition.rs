@@ -164,12 +164,10 @@ fn vocabularies_around_every_tile_edge() {
                 .take(2)
                 .collect();
         }
-        for (path, request) in requests.iter().enumerate() {
+        for request in &requests {
             let shape = random.pick(&[Shape::Natural, Shape::Broad, Shape::Tied, Shape::Rising]);
             let row = RowRecipe::new(shape, random.word()).build(vocab);
-            let suits =
-                |backend: &Backend| !backend.is_simulated() || path == vocab % requests.len();
-            check_draw(Backend::all().filter(suits), request, &row);
+            check_draw(Backend::all(), request, &row);
         }
     }
 }
@@ -183,7 +181,7 @@ fn the_largest_vocabulary_overflows_nothing() {
         .top_p(0.75)
         .logprobs(2)
         .logprobs_mode(LogprobsMode::Processed);
-    let backends = || Backend::native().filter(|backend| !matches!(backend, Backend::Threaded(_)));
+    let backends = Backend::unthreaded;
     let report = agreed(backends(), |backend| {
         backend.draw(&Request::new(fields.clone()), &row)
     })

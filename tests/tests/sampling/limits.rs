@@ -19,11 +19,6 @@ fn assert_cheaply_refused<T>(call: impl FnOnce() -> Result<T>, words: &str) {
     assert!(allocations.bytes < 4096, "the refusal took {allocations:?}");
 }
 
-/// Without the threaded ones, which add nothing where a call is small.
-fn single_threaded() -> impl Iterator<Item = Backend> {
-    Backend::native().filter(|backend| !matches!(backend, Backend::Threaded(_)))
-}
-
 fn on_each<T: PartialEq + Debug>(work: impl FnMut(Backend) -> T) -> T {
     agreed(Backend::all(), work)
 }
@@ -76,7 +71,7 @@ fn batch() {
     let values: Vec<f32> = (0..MAX_BATCH)
         .flat_map(|row| [0.5, (row % 2) as f32])
         .collect();
-    for backend in single_threaded() {
+    for backend in Backend::unthreaded().filter(|backend| !backend.is_simulated()) {
         let mut sampler = backend.build(
             Capacity::new(2)
                 .slots(MAX_BATCH)

@@ -37,8 +37,7 @@ fn kept_sets_and_logprobs_are_those_of_transformers() {
             request_of(case),
             &models[model][case["row"].as_u64().unwrap() as usize],
         );
-        let backends = Backend::all().filter(|backend| !backend.is_simulated() || number % 10 == 9);
-        let report = agreed(backends, |backend| backend.draw(&request, row)).unwrap();
+        let report = agreed(Backend::all(), |backend| backend.draw(&request, row)).unwrap();
 
         let ids: Vec<u32> = from_value(case["top_ids"].clone()).unwrap();
         let logprobs: Vec<f32> = from_value(case["top_logprobs"].clone()).unwrap();
@@ -89,8 +88,7 @@ fn real_rows_give_the_brute_force_token() {
             _ => sampling(seed).min_p(0.02).logprobs(20),
         };
         let request = Request::new(fields);
-        let backends = Backend::all().filter(|backend| !backend.is_simulated() || seed % 9 == 0);
-        let outcome = agreed(backends, |backend| backend.draw(&request, &row));
+        let outcome = agreed(Backend::all(), |backend| backend.draw(&request, &row));
         oracle::check(&Expected::new(&request, &row), &outcome);
     }
 }

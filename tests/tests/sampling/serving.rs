@@ -113,6 +113,38 @@ fn a_history_of_100_000_tokens_is_counted_exactly() {
     }
 }
 
+/// Both histories have the same 200 distinct tokens. Only the simulator can count instructions.
+#[cfg(feature = "cuda")]
+#[test]
+fn a_step_costs_no_more_after_100_000_tokens_than_after_1000() {
+    let Some(simulator) = sampler_simulator_control::Simulator::get() else {
+        return;
+    };
+    let row = RowRecipe::new(Shape::Natural, 1).build(3000);
+    let fields = sampling(1)
+        .top_k(40)
+        .repetition_penalty(1.1)
+        .presence_penalty(0.5)
+        .no_repeat_ngram_size(3);
+    let [short, long] = [1000, 100_000].map(|len| {
+        let history: Vec<u32> = (0..len).map(|position| position % 200 * 15).collect();
+        let request = Request::new(fields.clone()).after(&history, &[]);
+        let (mut sampler, pair) = Backend::Cuda.holding(&request, row.len(), 2);
+        sampler.sample(one_row(&row), &[pair]).unwrap();
+        simulator.reset_counters();
+        sampler.sample(one_row(&row), &[pair]).unwrap();
+        simulator
+            .launches()
+            .iter()
+            .map(|launch| launch.cost.warp_instructions)
+            .sum::<u64>()
+    });
+    assert!(
+        short > 0 && long < short + short / 10,
+        "{long} instructions against {short}"
+    );
+}
+
 #[test]
 fn a_full_slot_fails_alone_and_goes_on_after_a_roll_back() {
     let row = [0.0, 1.0];

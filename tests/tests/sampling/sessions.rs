@@ -289,9 +289,13 @@ impl Session {
         });
         for ((request, draft), verdict) in self.requests.iter_mut().zip(&drafts).zip(verdicts) {
             match verdict {
-                Ok(reports) => {
-                    follow_verdict(request, draft, &reports, target.chunks(vocab).zip(guessed.chunks(vocab)), rejects)
-                }
+                Ok(reports) => follow_verdict(
+                    request,
+                    draft,
+                    &reports,
+                    target.chunks(vocab).zip(guessed.chunks(vocab)),
+                    rejects,
+                ),
                 Err(error) => {
                     let rows = if error == RowError::InvalidDraft {
                         &guessed
@@ -356,7 +360,11 @@ fn follow_verdict<'a>(
             (true, None) => expected.check_bonus(report.token),
             (true, Some(&proposed)) => {
                 let redrawn = (position == accepted.len()).then_some(report.token);
-                expected.check_rejection(&Expected::new(request, guessed).unwrap(), proposed, redrawn);
+                expected.check_rejection(
+                    &Expected::new(request, guessed).unwrap(),
+                    proposed,
+                    redrawn,
+                );
             }
         }
         request.output.push(report.token);
