@@ -187,11 +187,22 @@ pub enum RowError {
     /// A row of the draft model has NaN or +inf, or allows no token.
     #[error("a row of the draft has NaN or +inf, or allows no token")]
     InvalidDraft = Status::InvalidDraft as u32,
+    /// In [LMDeploy's draw](crate::lmdeploy::invoke_sampling), `kept` is out of range.
+    #[error("`kept` is below 1 or beyond the stride")]
+    InvalidKept = Status::InvalidKept as u32,
+    /// In that draw, the kept probabilities are no distribution.
+    #[error("the kept probabilities are all 0, or one is negative, infinite or NaN")]
+    InvalidProbability = Status::InvalidProbability as u32,
 }
 
 impl RowError {
     pub(crate) fn check(outcome: &Outcome) -> Result<(), Self> {
-        const ALL: [RowError; 9] = [
+        Self::from_status(outcome.status).map_or(Ok(()), Err)
+    }
+
+    /// The error that a status code stands for, if it is one.
+    pub fn from_status(status: u32) -> Option<Self> {
+        const ALL: [RowError; 11] = [
             RowError::Skipped,
             RowError::InvalidLogit,
             RowError::NothingAllowed,
@@ -201,9 +212,9 @@ impl RowError {
             RowError::DuplicateSlot,
             RowError::RefusedUpdate,
             RowError::InvalidDraft,
+            RowError::InvalidKept,
+            RowError::InvalidProbability,
         ];
-        ALL.into_iter()
-            .find(|&error| error as u32 == outcome.status)
-            .map_or(Ok(()), Err)
+        ALL.into_iter().find(|&error| error as u32 == status)
     }
 }

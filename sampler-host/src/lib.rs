@@ -28,6 +28,7 @@ pub mod cuda;
 mod draws;
 mod error;
 pub mod limits;
+pub mod lmdeploy;
 mod logits;
 mod params;
 mod processor;

@@ -2,6 +2,8 @@
 
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
+use sampler_kernels::launch::Dtype;
+use sampler_kernels::sorted::narrow;
 
 use crate::error::{check_length, check_range};
 use crate::{Error, Result, limits};
@@ -21,29 +23,63 @@ pub(crate) mod sealed {
     }
 
     pub trait Sealed: Sized {
+        const DTYPE: super::Dtype;
         fn erase(values: &[Self]) -> Values<'_>;
+        fn widened(self) -> f32;
+        /// The nearest value, as the kernels round.
+        fn narrowed(value: f32) -> Self;
     }
 }
 pub(crate) use sealed::Values;
 
 impl Logit for f32 {}
 impl sealed::Sealed for f32 {
+    const DTYPE: Dtype = Dtype::F32;
+
     fn erase(values: &[Self]) -> Values<'_> {
         Values::F32(values)
+    }
+
+    fn widened(self) -> f32 {
+        self
+    }
+
+    fn narrowed(value: f32) -> Self {
+        value
     }
 }
 
 impl Logit for f16 {}
 impl sealed::Sealed for f16 {
+    const DTYPE: Dtype = Dtype::F16;
+
     fn erase(values: &[Self]) -> Values<'_> {
         Values::F16(values.reinterpret_cast())
+    }
+
+    fn widened(self) -> f32 {
+        self.to_f32()
+    }
+
+    fn narrowed(value: f32) -> Self {
+        Self::from_bits(narrow(value, Self::DTYPE) as u16)
     }
 }
 
 impl Logit for bf16 {}
 impl sealed::Sealed for bf16 {
+    const DTYPE: Dtype = Dtype::Bf16;
+
     fn erase(values: &[Self]) -> Values<'_> {
         Values::Bf16(values.reinterpret_cast())
+    }
+
+    fn widened(self) -> f32 {
+        self.to_f32()
+    }
+
+    fn narrowed(value: f32) -> Self {
+        Self::from_bits(narrow(value, Self::DTYPE) as u16)
     }
 }
 

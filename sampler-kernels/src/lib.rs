@@ -1,6 +1,6 @@
 //! The one definition of a draw, which the CPU and the GPU both run, and the device kernels.
 //!
-//! Applications want `sampler-host`. Apart from [`philox`], this crate is that library's inside:
+//! Applications want `sampler-host`. Apart from the generators, this crate is that library's inside:
 //! the two are released together, and nothing else here is a stable interface.
 //!
 //! Nothing in this crate allocates, and results come from IEEE add, multiply, divide and fused
@@ -36,6 +36,8 @@ pub mod plan;
 pub mod race;
 pub mod rank;
 pub mod slot;
+pub mod sorted;
+pub mod xorwow;
 
 /// Consecutive token ids that share one summary and one draw of noise. Part of the definition.
 pub const GROUP: u32 = 64;

@@ -30,6 +30,10 @@ pub enum Status {
     RefusedUpdate = 8,
     /// The draft's row is invalid or has nothing allowed.
     InvalidDraft = 9,
+    /// A sorted row's `kept` is below 1 or beyond the stride.
+    InvalidKept = 10,
+    /// A sorted row's probabilities are all 0, or one is negative, infinite or NaN.
+    InvalidProbability = 11,
 }
 
 /// The result of one pair at one position.

@@ -91,7 +91,9 @@ impl Philox {
         self.advance(1, 0);
         let word = |ahead: u32| {
             let index = self.position % 4 + ahead;
-            word_of(if index < 4 { before } else { self.output }, index)
+            // Choosing between the blocks instead would put them in a GPU's local memory.
+            let (early, late) = (word_of(before, index), word_of(self.output, index));
+            if index < 4 { early } else { late }
         };
         [word(0), word(1), word(2), word(3)]
     }

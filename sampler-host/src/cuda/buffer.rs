@@ -9,7 +9,8 @@ use super::Device;
 use super::driver::call;
 use super::memory::Allocation;
 use crate::error::{check_length, reserve};
-use crate::{Error, Pair, Result};
+use crate::lmdeploy::Xorwow;
+use crate::{Error, Pair, Philox, Result};
 
 /// A type that can lie in device memory: any bits are a valid value of it.
 pub trait DeviceValue: Copy + Send + Sync + 'static + sealed::Sealed {}
@@ -24,7 +25,7 @@ macro_rules! device_values {
         impl DeviceValue for $type {}
     )*};
 }
-device_values!(f32, f16, bf16, u32, i32, Pair);
+device_values!(f32, f16, bf16, u32, i32, u64, Pair, Philox, Xorwow);
 
 /// An array on a device. It is not freed until the device has finished with it.
 ///

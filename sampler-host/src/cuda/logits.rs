@@ -47,7 +47,7 @@ impl<'a> DeviceLogits<'a> {
         let span = values.into().raw;
         Ok(Self {
             span,
-            dtype: T::erase(&[]).dtype(),
+            dtype: T::DTYPE,
             shape: Shape::new(span.len, vocab, stride)?,
         })
     }

@@ -30,6 +30,7 @@ mod device;
 mod driver;
 mod graph;
 mod launch;
+pub mod lmdeploy;
 mod logits;
 mod memory;
 mod queue;

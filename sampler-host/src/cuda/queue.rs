@@ -157,7 +157,7 @@ impl Queue {
     }
 }
 
-fn check_stream(stream: &Stream, device: &Device) -> Result<()> {
+pub(super) fn check_stream(stream: &Stream, device: &Device) -> Result<()> {
     if stream.is_foreign_to(device) {
         Err(Error::invalid("stream", "belongs to another device"))
     } else {

@@ -75,7 +75,7 @@ impl<'a> Step<'a> {
     }
 
     /// The device memory that the caller supplied.
-    pub(super) fn spans(&self) -> impl Iterator<Item = (&'static str, RawSpan<'a>)> {
+    pub(super) fn spans(&self) -> impl Iterator<Item = (&'static str, RawSpan<'a>)> + Clone {
         let pairs = if let Pairs::Device(span) = self.pairs {
             Some(span)
         } else {

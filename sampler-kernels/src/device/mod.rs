@@ -8,5 +8,6 @@ mod pair;
 mod part;
 mod row;
 mod scan;
+mod sorted;
 mod upkeep;
 mod view;

@@ -12,4 +12,15 @@ extern crate std;
 
 #[cfg(target_arch = "nvptx64")]
 mod device;
+#[cfg(target_arch = "nvptx64")]
+mod generators;
 pub mod medley;
+
+// The product's own source. Depending on its crate would bring in its kernels too.
+#[cfg(target_arch = "nvptx64")]
+#[allow(dead_code, unexpected_cfgs)]
+#[path = "../../../../sampler-kernels/src/philox.rs"]
+mod philox;
+#[cfg(target_arch = "nvptx64")]
+#[path = "../../../../sampler-kernels/src/xorwow.rs"]
+mod xorwow;

@@ -1,0 +1,72 @@
+//! The filter on the CPU.
+
+use std::collections::HashSet;
+
+use sampler_kernels::sorted::probability;
+
+use super::extents::{self, check_room};
+use crate::error::check_capacity;
+use crate::{BatchSampler, CpuSampler, Error, Logit, Logits, Pair, Result};
+
+/// The buffers that [`filter`] writes, with a row or an element for each pair.
+#[derive(Debug)]
+pub struct Sorted<'a, T> {
+    /// Rows of `stride`: the kept tokens' probabilities, descending. Later slots are left alone.
+    pub probabilities: &'a mut [T],
+    /// Slots in a row, at least as many as the vocabulary has tokens.
+    pub stride: usize,
+    /// Rows of `stride`: their token ids. Equal logits are in the order of their ids.
+    pub indices: &'a mut [i32],
+    /// How many tokens are kept. A failed or skipped pair keeps 0, which the draw refuses.
+    pub kept: &'a mut [i32],
+    /// 0, or a [`RowError`](crate::RowError) as a `u32`.
+    pub statuses: &'a mut [u32],
+}
+
+/// Writes each pair's [`distribution`](BatchSampler::distribution) as sorted probabilities.
+///
+/// All of the slot's edits and filters apply. Nothing is recorded, so penalties count a drawn token
+/// only once it is [pushed](BatchSampler::push).
+pub fn filter<T: Logit>(
+    sampler: &mut CpuSampler,
+    logits: Logits<'_>,
+    pairs: &[Pair],
+    sorted: Sorted<'_, T>,
+) -> Result<()> {
+    let (capacity, stride) = (sampler.capacity(), sorted.stride);
+    check_capacity("batch", pairs.len(), capacity.pairs())?;
+    logits.on_host(capacity.vocab)?;
+    let lengths = [
+        sorted.probabilities.len(),
+        sorted.indices.len(),
+        sorted.kept.len(),
+        sorted.statuses.len(),
+    ];
+    for (extent, len) in extents::of_filter(pairs.len(), stride, capacity.vocab)?
+        .into_iter()
+        .zip(lengths)
+    {
+        check_room(extent, len)?;
+    }
+
+    // Nothing is written until every pair has been accepted.
+    let (mut named, mut rows) = (HashSet::new(), Vec::new());
+    for &pair in pairs {
+        rows.push(match sampler.distribution(logits, pair) {
+            Ok(tokens) => (tokens, 0),
+            Err(Error::Row(error)) => (Vec::new(), error as u32),
+            Err(refusal) => return Err(refusal),
+        });
+        if let Some(slot) = pair.slot().filter(|&slot| !named.insert(slot)) {
+            return Err(Error::DuplicateSlot(slot));
+        }
+    }
+    for (row, (tokens, status)) in rows.into_iter().enumerate() {
+        (sorted.kept[row], sorted.statuses[row]) = (tokens.len() as i32, status);
+        for (token, slot) in tokens.into_iter().zip(row * stride..) {
+            sorted.probabilities[slot] = T::narrowed(probability(token.logprob));
+            sorted.indices[slot] = token.id as i32;
+        }
+    }
+    Ok(())
+}
