@@ -1,5 +1,7 @@
 //! Philox4x32-10, addressed as cuRAND's `curandStatePhilox4_32_10_t` is.
 
+use core::hint::select_unpredictable;
+
 const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
@@ -22,8 +24,8 @@ pub fn block(key: [u32; 2], counter: [u32; 4]) -> [u32; 4] {
 /// Word `index % 4` of a block. Indexing the array would put it in a GPU's local memory.
 #[inline(always)]
 pub(crate) fn word_of([a, b, c, d]: [u32; 4], index: u32) -> u32 {
-    let (even, odd) = if index & 2 == 0 { (a, b) } else { (c, d) };
-    if index & 1 == 0 { even } else { odd }
+    let (even, odd) = select_unpredictable(index & 2 == 0, (a, b), (c, d));
+    select_unpredictable(index & 1 == 0, even, odd)
 }
 
 /// The low and the high half.
@@ -91,9 +93,7 @@ impl Philox {
         self.advance(1, 0);
         let word = |ahead: u32| {
             let index = self.position % 4 + ahead;
-            // Choosing between the blocks instead would put them in a GPU's local memory.
-            let (early, late) = (word_of(before, index), word_of(self.output, index));
-            if index < 4 { early } else { late }
+            word_of(if index < 4 { before } else { self.output }, index)
         };
         [word(0), word(1), word(2), word(3)]
     }

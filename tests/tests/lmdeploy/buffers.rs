@@ -177,11 +177,11 @@ impl<T: Value, G: Generator> Buffers<T, G> {
         self.agreed(|own| lmdeploy::invoke_sampling(own.params()), on_gpu)
     }
 
-    /// Filters on every back end, or only the CPU if the call is `too_large` to simulate.
-    pub fn filter(&mut self, call: &Call, too_large: bool) -> Result<()> {
+    /// Filters on every back end, unless the call is for the `cpu_only`.
+    pub fn filter(&mut self, call: &Call, cpu_only: bool) -> Result<()> {
         let on_gpu = cfg_select! {
-            feature = "cuda" => (!too_large).then(|| crate::device::filter(self, call)),
-            _ => None.filter(|_| !too_large),
+            feature = "cuda" => (!cpu_only).then(|| crate::device::filter(self, call)),
+            _ => None.filter(|_| !cpu_only),
         };
         let on_cpu = |own: &mut Self| {
             let mut sampler = CpuSampler::new(call.capacity())?;

@@ -5,14 +5,14 @@ use std::ptr::null_mut;
 use cust::sys::{self, CUresult::CUDA_SUCCESS};
 use sampler_host::cuda::lmdeploy::{Filter, Sampling, SamplingParams, Sorted};
 use sampler_host::cuda::{CudaSampler, DeviceBuffer, DeviceLogits, Step};
-use sampler_host::{BatchSampler, Pair, Philox, RowError};
+use sampler_host::{BatchSampler, Pair, Philox, RowError, bf16, f16};
 use sampler_simulator_control::{Calls, Simulator};
 use sampler_tests::Request;
 use sampler_tests::generate::{RowRecipe, Shape};
 
-use crate::assert_refused;
 use crate::buffers::{Buffers, Call};
 use crate::device::{DEVICE, OnDevice, new_sampler, upload};
+use crate::{Value, assert_refused};
 
 const VOCAB: usize = 300;
 const ROWS: usize = 4;
@@ -92,6 +92,32 @@ fn the_filter_records_nothing() {
         .enqueue(&mut sampler, step, rig.buffers.sorted())
         .unwrap();
     assert_eq!(sampler.save(slot).unwrap(), before);
+}
+
+#[test]
+fn padded_and_unaligned_halves_give_what_their_widening_gives() {
+    fn run<T: Value>() {
+        let mut rig = Rig::new();
+        let widened = rig.call.logits.iter().map(|&logit| T::of(logit).get());
+        rig.call.logits = widened.collect();
+        let padded = rig
+            .call
+            .logits
+            .chunks(VOCAB)
+            .flat_map(|row| [&[f32::NAN], row].concat());
+        let padded = upload(&padded.map(T::of).collect::<Vec<_>>());
+        let values = padded.span().slice(1, ROWS * (VOCAB + 1) - 1).unwrap();
+        let step = Step::new(
+            DeviceLogits::strided(values, VOCAB, VOCAB + 1).unwrap(),
+            &rig.pairs,
+        );
+        rig.filter
+            .enqueue(&mut rig.sampler, step, rig.buffers.sorted())
+            .unwrap();
+        rig.assert_steps(0);
+    }
+    run::<f16>();
+    run::<bf16>();
 }
 
 #[test]

@@ -8,7 +8,7 @@ use sampler_kernels::launch::Dtype;
 use sampler_kernels::sorted::narrow;
 use sampler_tests::generate::{self, RowRecipe, Shape};
 use sampler_tests::oracle::Expected;
-use sampler_tests::{Request, fixtures, for_all};
+use sampler_tests::{Backend, Request, fixtures, for_all};
 
 use crate::Value;
 use crate::buffers::{Buffers, Call, UNTOUCHED};
@@ -23,9 +23,9 @@ fn top_k(k: u32) -> Request {
 }
 
 /// Filters to f32, and holds every row against the oracle.
-fn filter_and_check(call: &Call, too_large: bool) -> Buffers<f32, Xorwow> {
+fn filter_and_check(call: &Call, cpu_only: bool) -> Buffers<f32, Xorwow> {
     let mut buffers = Buffers::new(call.pairs.len(), call.vocab + 3);
-    buffers.filter(call, too_large).unwrap();
+    buffers.filter(call, cpu_only).unwrap();
     for (row, pair) in call.pairs.iter().enumerate() {
         let expected = pair.ok_or(RowError::Skipped).and_then(|(row, request)| {
             Expected::new(
@@ -79,7 +79,7 @@ fn any_mix_of_edits_and_filters_matches_the_oracle() {
                 .iter()
                 .map(|(row, request)| (row.build(vocab), request.build()));
             let (rows, requests): (Vec<_>, _) = built.unzip();
-            let is_bulk = scope.max_vocab > 5000 && vocab > 300;
+            let is_bulk = !scope.is_simulated() && Backend::all().any(Backend::is_simulated);
             filter_and_check(&Call::new(&rows, requests), is_bulk);
         },
     );
