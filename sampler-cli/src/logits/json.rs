@@ -35,17 +35,22 @@ fn documents(
     values: &mut Vec<f32>,
 ) -> serde_json::Result<Vec<usize>> {
     let mut json = serde_json::Deserializer::from_str(text);
-    let mut stack = Stack::default();
-    loop {
-        stack.push(json.deserialize_any(Document { key, values })?)?;
-        if json.end().is_ok() {
-            return Ok(if stack.len == 1 {
-                stack.item
-            } else {
-                stack.dims()
-            });
-        }
+    let first = json.deserialize_any(Document { key, values })?;
+    if json.end().is_ok() {
+        return Ok(first);
     }
+    // Asking `end` after each one would take quadratic time, as its error counts the lines so far.
+    let count = serde_json::Deserializer::from_str(text)
+        .into_iter::<IgnoredAny>()
+        .count();
+    let mut stack = Stack {
+        len: 1,
+        item: first,
+    };
+    while stack.len < count {
+        stack.push(json.deserialize_any(Document { key, values })?)?;
+    }
+    json.end().map(|()| stack.dims())
 }
 
 /// The shape of a list whose items all have one shape.

@@ -214,7 +214,11 @@ impl Shape {
 /// Says what a file that we do not read seems to be, and what to do about it.
 fn unreadable_kind(head: &[u8]) -> &'static str {
     match head {
-        [0x80, 2..=5, ..] => {
+        // Protocols 0 and 1 have no signature, so these are how arrays, lists and dicts begin.
+        [0x80, 2..=5, ..]
+        | [b'c', b'n', b'u', b'm', b'p', b'y', b'.', ..]
+        | [b'(', b'l' | b'd', b'p', ..]
+        | [b']' | b'}', b'q', ..] => {
             "it is a Python pickle, which can run code when loaded; \
              save the logits with numpy.save or safetensors"
         }

@@ -237,6 +237,14 @@ fn json_in_every_shape() {
 }
 
 #[test]
+fn json_lines_are_read_to_the_last_byte() {
+    assert_eq!(read("[0, 1]\r\n".repeat(100_000)).shape.rows(), 100_000);
+    assert_refused("[0, 1]\n[2, 3]\n[4, ", "truncated");
+    assert_refused("[0, 1]\n[2, 3]\n]", "line 3");
+    assert_refused("[0, 1]\n[2, 3]\n[4]", "differ in length");
+}
+
+#[test]
 fn json_under_a_key() {
     let object = |key| format!(r#"{{"prompt": ["NaN"], "{key}": {}}}"#, json_matrix());
     assert_eq!(read(object("logits")), clean(&[2, 6]));
@@ -279,6 +287,8 @@ fn json_that_is_not_logits() {
 #[test]
 fn other_kinds_of_file_are_named() {
     assert_refused(b"\x80\x04\x95\x10\0\0\0\0\0\0\0]", "pickle");
+    assert_refused(b"(lp0\nF1.0\na.", "pickle");
+    assert_refused(b"cnumpy._core.multiarray\n_reconstruct\n", "pickle");
     assert_refused(b"PK\x03\x04\0\0\x08\x08", "torch.save");
     assert_refused(b"\x1f\x8b\x08", "gzip");
     assert_refused("version https://git-lfs.github.com/spec/v1", "Git LFS");
