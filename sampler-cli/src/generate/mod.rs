@@ -125,7 +125,19 @@ impl GenerateArgs {
             params.stop.clone_from(&self.stop);
         }
         params.check()?;
-        Ok(params)
+        let undrafted = [
+            ("use_beam_search", params.use_beam_search),
+            ("lookahead_config", params.lookahead_config.is_some()),
+        ];
+        match undrafted
+            .iter()
+            .find(|(_, is_set)| *is_set && self.draft.draft_model.is_some())
+        {
+            Some((field, _)) => Err(Failure::usage(format_args!(
+                "--draft-model cannot be combined with `{field}`"
+            ))),
+            None => Ok(params),
+        }
     }
 }
 

@@ -15,6 +15,9 @@ pub const DEVICES: &[&str] = if cfg!(feature = "cuda") {
     &["cpu"]
 };
 
+/// Hides every device, real or simulated.
+pub const NO_GPU: [(&str, &str); 2] = [("CUDA_VISIBLE_DEVICES", ""), ("SAMPLER_SIM_DEVICES", "0")];
+
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../tests/fixtures")

@@ -53,6 +53,35 @@ fn wrong_parameters_are_status_2_and_are_named() {
     run_model(&["--prompt", "Hi", "--draft-tokens", "2"]).assert_refused(2, "--draft-model");
 }
 
+#[test]
+fn a_draft_model_that_would_go_unused_is_refused() {
+    for (field, value) in [("use_beam_search", "true"), ("lookahead_config", "{}")] {
+        let params = format!(r#"{{"{field}": {value}}}"#);
+        run_model(&[
+            "--prompt",
+            "Hi",
+            "--draft-model",
+            "small",
+            "--params",
+            &params,
+        ])
+        .assert_refused(2, field);
+    }
+}
+
+/// The other tests could not tell a `--device cuda` that drew on the CPU.
+#[cfg(feature = "cuda")]
+#[test]
+fn cuda_needs_a_device() {
+    use crate::common::{NO_GPU, run, sampler};
+
+    let _turn = crate::take_turn();
+    run(sampler("generate")
+        .args(["--prompt", "Hi", "--device", "cuda"])
+        .envs(NO_GPU))
+    .assert_refused(1, "CUDA");
+}
+
 #[cfg(not(feature = "cuda"))]
 #[test]
 fn cuda_needs_its_feature() {

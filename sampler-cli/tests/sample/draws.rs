@@ -121,6 +121,17 @@ fn generate_needs_its_feature() {
         .assert_refused(2, "--features model");
 }
 
+/// The other tests could not tell a `--device cuda` that drew on the CPU.
+#[cfg(feature = "cuda")]
+#[test]
+fn cuda_needs_a_device() {
+    let mut command = sampler("sample");
+    command
+        .args(["-", "--device", "cuda"])
+        .envs(crate::common::NO_GPU);
+    run_with_input(&mut command, b"[1]").assert_refused(1, "CUDA");
+}
+
 #[cfg(not(feature = "cuda"))]
 #[test]
 fn cuda_needs_its_feature() {
