@@ -69,6 +69,20 @@ fn xorwow_has_the_layout_of_curand() {
 }
 
 #[test]
+fn philox_has_the_layout_of_curand() {
+    let mut state = Philox::new(6 << 32 | 5, 4 << 32 | 3, 4 * (2 << 32 | 1));
+    let block = { state }.next_four();
+    state.next_word();
+    // SAFETY: the state is sixteen words.
+    let fields: [u32; 16] = unsafe { std::mem::transmute(state) };
+    assert_eq!(
+        fields,
+        [[1, 2, 3, 4], block, [5, 6, 1, 0], [0; 4]].as_flattened()
+    );
+    assert_eq!(align_of::<Philox>(), 16);
+}
+
+#[test]
 fn states_are_seeded_alike_on_every_back_end() {
     fn run<G: Generator>() {
         let seeds: Vec<_> = (0..257u64)
