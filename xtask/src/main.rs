@@ -1,5 +1,6 @@
 //! Development tasks. This file only parses the command line and dispatches.
 
+mod bench;
 mod driver;
 mod gpu_cost;
 mod ptx;
@@ -13,6 +14,7 @@ use std::process::ExitCode;
 const USAGE: &str = "\
 cargo xtask TASK
 
+  bench [--help]           time the CPU back end beside llama.cpp, candle and a bare read
   gpu-cost [--help]        count what a step costs on the simulator, beside the targets
   ptx [--check] [NAME...]  build the committed PTX, or check that it is fresh and free of spills
   sim -- COMMAND...        run a command with the simulator as its CUDA driver
@@ -23,6 +25,7 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let outcome = match args.as_slice() {
+        ["bench", args @ ..] => bench::run(args),
         ["gpu-cost", args @ ..] => gpu_cost::run(args),
         ["ptx", "--check", names @ ..] => ptx::check(names),
         ["ptx", names @ ..] => ptx::build(names),

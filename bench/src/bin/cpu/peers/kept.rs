@@ -1,0 +1,117 @@
+//! What we keep of a row, against which a peer is checked. Peers break ties as they please.
+
+use anyhow::{Context, Result, ensure};
+use sampler_bench::{Element, TEMPERATURE, Workload};
+use sampler_host::{BatchSampler, CpuSampler, Logits, Pair, Threads};
+
+/// The peers sum probabilities in f32, which moves a top-p cut by up to this part of the mass.
+const MASS_SLACK: f64 = 5e-3;
+/// They also rank after dividing by the temperature, which can tie logits this close.
+const LOGIT_SLACK: f32 = 1e-4;
+
+pub struct Kept {
+    /// The row after its edits.
+    logits: Vec<f32>,
+    count: usize,
+    max: f32,
+    /// The lowest kept logit.
+    cut: f32,
+    has_top_p: bool,
+}
+
+impl Kept {
+    pub fn of_each_row<T: Element>(workload: &Workload<T>) -> Result<Vec<Self>> {
+        let mut sampler = CpuSampler::with_threads(workload.capacity(1), Threads::None)?;
+        let logits = Logits::new(workload.logits(), workload.vocab)?;
+        let mut all = Vec::new();
+        for (row, sequence) in workload.sequences()?.iter().enumerate() {
+            let slot = sampler.insert(sequence)?;
+            let counting = sequence.params().fields().clone().count_kept(true);
+            sampler.set_params(slot, &counting.build()?)?;
+            let pair = Pair::new(row, slot);
+            let edited = sampler.edited_logits(logits, pair)?;
+            let count = sampler.sample(logits, &[pair])?.get(0)?.kept();
+            let count = count.context("the kept tokens were not counted")?;
+            all.push(Self::new(edited, count, workload.setting.top_p.is_some()));
+        }
+        Ok(all)
+    }
+
+    fn new(logits: Vec<f32>, count: usize, has_top_p: bool) -> Self {
+        let best = best(&logits, count);
+        Self {
+            max: best.iter().copied().fold(f32::MIN, f32::max),
+            cut: best[count - 1],
+            logits,
+            count,
+            has_top_p,
+        }
+    }
+
+    fn mass(&self, logits: impl IntoIterator<Item = f32>) -> f64 {
+        let weight = |logit: f32| f64::from(((logit - self.max) / TEMPERATURE).exp());
+        logits.into_iter().map(weight).sum()
+    }
+
+    fn mass_of_best(&self, count: usize) -> f64 {
+        self.mass(best(&self.logits, count))
+    }
+
+    /// The part of the row's mass that its `k` best tokens hold.
+    pub fn share_of_best(&self, k: usize) -> f64 {
+        self.mass_of_best(k) / self.mass(self.logits.iter().copied())
+    }
+
+    /// Checks a peer's whole kept set.
+    pub fn check_set(&self, tokens: impl Iterator<Item = usize>) -> Result<()> {
+        let theirs: Vec<f32> = tokens.map(|token| self.logits[token]).collect();
+        let edge = theirs.iter().copied().fold(f32::MAX, f32::min) + LOGIT_SLACK;
+        let above = |logits: &[f32]| logits.iter().filter(|&&logit| logit > edge).count();
+        ensure!(
+            above(&theirs) == above(&self.logits),
+            "it skips a likelier token"
+        );
+        let count = theirs.len();
+        let excess = || self.mass(theirs) / self.mass_of_best(self.count) - 1.0;
+        ensure!(
+            count == self.count || self.has_top_p && excess().abs() <= MASS_SLACK,
+            "it keeps {count} tokens, and we keep {}",
+            self.count
+        );
+        Ok(())
+    }
+
+    /// Checks one draw of a peer that does not show its kept set.
+    pub fn check_draw(&self, token: usize) -> Result<()> {
+        let logit = self.logits[token];
+        let ahead = || self.mass(self.logits.iter().copied().filter(|&other| other > logit));
+        ensure!(
+            logit + LOGIT_SLACK >= self.cut
+                || self.has_top_p && ahead() < self.mass_of_best(self.count) * (1.0 + MASS_SLACK),
+            "it drew token {token}, which we do not keep"
+        );
+        Ok(())
+    }
+}
+
+/// The `count` largest, with the least of them last.
+fn best(logits: &[f32], count: usize) -> Vec<f32> {
+    let mut logits = logits.to_vec();
+    logits.select_nth_unstable_by(count - 1, |a, b| b.total_cmp(a));
+    logits.truncate(count);
+    logits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Kept;
+
+    #[test]
+    fn another_tie_passes_and_another_set_does_not() {
+        let kept = Kept::new(vec![1.0, 3.0, 2.0, 2.0, 0.0], 2, true);
+        let passes = |tokens: &[usize]| kept.check_set(tokens.iter().copied()).is_ok();
+        assert!(passes(&[1, 2]) && passes(&[3, 1]));
+        assert!(!passes(&[1]) && !passes(&[1, 0]) && !passes(&[2, 3]) && !passes(&[1, 2, 3]));
+        assert!(kept.check_draw(3).is_ok() && kept.check_draw(0).is_err());
+    }
+}
