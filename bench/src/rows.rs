@@ -28,7 +28,7 @@ impl Dtype {
 /// The Rust type of a [`Dtype`].
 pub trait Element: Logit + Default {
     /// Which one it is.
-    const DTYPE: Dtype;
+    const MEASURED_AS: Dtype;
     /// The nearest value.
     fn narrow(value: f32) -> Self;
     /// The same value.
@@ -36,7 +36,7 @@ pub trait Element: Logit + Default {
 }
 
 impl Element for f32 {
-    const DTYPE: Dtype = Dtype::F32;
+    const MEASURED_AS: Dtype = Dtype::F32;
 
     fn narrow(value: f32) -> Self {
         value
@@ -49,7 +49,7 @@ impl Element for f32 {
 }
 
 impl Element for bf16 {
-    const DTYPE: Dtype = Dtype::Bf16;
+    const MEASURED_AS: Dtype = Dtype::Bf16;
 
     fn narrow(value: f32) -> Self {
         Self::from_f32(value)
@@ -135,7 +135,7 @@ pub struct Rows {
     pub vocab: usize,
     /// Whether the rows are longer than the model's.
     pub is_padded: bool,
-    pub(crate) values: Vec<f32>,
+    values: Vec<f32>,
     /// For each row, [`Self::LIKELY_TOKENS`] distinct tokens, of which any prefix is a fair draw.
     pub(crate) likely: Vec<Vec<u32>>,
 }
@@ -159,6 +159,11 @@ impl Rows {
             values,
             likely,
         }
+    }
+
+    /// All rows, one directly after another.
+    pub fn values(&self) -> &[f32] {
+        &self.values
     }
 
     /// How many rows there are.

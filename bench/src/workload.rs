@@ -44,7 +44,7 @@ impl<T: Element> Workload<T> {
         let mut buffer: Vec<T> = Vec::with_capacity(count * vocab + CACHE_LINE);
         let start = buffer.as_ptr().align_offset(CACHE_LINE);
         buffer.resize(start, T::default());
-        for real in rows.values.chunks_exact(vocab).cycle().take(count) {
+        for real in rows.values().chunks_exact(vocab).cycle().take(count) {
             let rising = |id| T::narrow(id as f32 / vocab as f32 * 20.0 - 10.0);
             match setting.shape {
                 Shape::Real => buffer.extend(real.iter().copied().map(T::narrow)),

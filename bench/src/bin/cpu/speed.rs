@@ -126,8 +126,18 @@ fn enter<'a, T: Element>(
 ) -> Result<()> {
     for &set in sets {
         let ours = Ours::new(workload, 1, Threads::None, set)?;
-        race.enter((T::DTYPE, Who::Ours(set.name())), workload.count(), ours);
-        read::enter(race, (T::DTYPE, Who::Read(set.name())), workload, set, None);
+        race.enter(
+            (T::MEASURED_AS, Who::Ours(set.name())),
+            workload.count(),
+            ours,
+        );
+        read::enter(
+            race,
+            (T::MEASURED_AS, Who::Read(set.name())),
+            workload,
+            set,
+            None,
+        );
     }
     Ok(())
 }

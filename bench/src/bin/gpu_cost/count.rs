@@ -127,7 +127,7 @@ impl Case {
     fn new<T: Element>(workload: &Workload<T>, batch: usize) -> Self {
         Self {
             setting: workload.setting,
-            dtype: T::DTYPE,
+            dtype: T::MEASURED_AS,
             batch,
             label: workload.label,
             vocab: workload.vocab,

@@ -31,7 +31,7 @@ struct Row {
 impl Candle {
     pub fn new<T: Element>(workload: &Workload<T>, kept: Rc<[Kept]>) -> Result<Self> {
         let (setting, vocab) = (workload.setting, workload.vocab);
-        let dtype = match T::DTYPE {
+        let dtype = match T::MEASURED_AS {
             Dtype::F32 => DType::F32,
             Dtype::Bf16 => DType::BF16,
         };
