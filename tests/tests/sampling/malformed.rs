@@ -304,8 +304,7 @@ impl Arguments {
     }
 }
 
-#[test]
-fn senseless_calls_are_refused_alike_everywhere_and_change_nothing() {
+fn make_senseless_calls(backends: &[Backend], seed: u64) {
     let capacity = Capacity::new(VOCAB)
         .slots(3)
         .history(12)
@@ -313,40 +312,46 @@ fn senseless_calls_are_refused_alike_everywhere_and_change_nothing() {
         .rule_ids(2)
         .draft_len(2)
         .processed_rows(1);
+    let start = |backend: &Backend| {
+        let mut sampler = backend.build(capacity);
+        let slots = vec![
+            sampler
+                .insert(&Sequence::new(SamplingParams::default()))
+                .unwrap(),
+        ];
+        (
+            sampler,
+            Arguments {
+                random: Random(seed),
+                slots,
+            },
+        )
+    };
+    let mut runs: Vec<_> = backends.iter().map(start).collect();
+    let mut before = vec![Some(Sequence::new(SamplingParams::default()))];
+    for _ in 0..80 {
+        let mut runs = runs.iter_mut();
+        let (result, after) = agreed(backends.iter().copied(), |_| {
+            let (sampler, arguments) = runs.next().unwrap();
+            let result = arguments
+                .call(&mut **sampler)
+                .map_err(|error| error.to_string());
+            let saved = arguments.slots.iter().map(|&slot| sampler.save(slot).ok());
+            (result, saved.collect::<Vec<_>>())
+        });
+        assert!(
+            result.is_ok() || after == before,
+            "{result:?} changed a slot"
+        );
+        before = after;
+    }
+}
+
+#[test]
+fn senseless_calls_are_refused_alike_everywhere_and_change_nothing() {
     for_all(
         60,
         |_| any::<u64>(),
-        |scope, seed| {
-            agreed(scope.backends.clone(), |backend| {
-                let mut sampler = backend.build(capacity);
-                let slots = vec![
-                    sampler
-                        .insert(&Sequence::new(SamplingParams::default()))
-                        .unwrap(),
-                ];
-                let mut arguments = Arguments {
-                    random: Random(seed),
-                    slots,
-                };
-                let mut state = Vec::new();
-                let call = |number| {
-                    let result = arguments
-                        .call(&mut *sampler)
-                        .map_err(|error| error.to_string());
-                    let after: Vec<_> = arguments
-                        .slots
-                        .iter()
-                        .map(|&slot| sampler.save(slot).ok())
-                        .collect();
-                    assert!(
-                        result.is_ok() || number == 0 || after == state,
-                        "{result:?} changed a slot"
-                    );
-                    state = after;
-                    result
-                };
-                ((0..80).map(call).collect::<Vec<_>>(), state)
-            });
-        },
+        |scope, seed| make_senseless_calls(&scope.backends, seed),
     );
 }
