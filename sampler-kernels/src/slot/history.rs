@@ -26,6 +26,8 @@ impl SlotMut<'_> {
     #[inline(always)]
     pub fn replay(&mut self) {
         let len = core::mem::take(&mut self.header.state.len);
+        // The hash may be that of other parameters, and n-grams of one token read it at once.
+        self.header.state.suffix_hash = 0;
         for position in 0..len {
             self.take_in(self.view().token(position));
         }

@@ -146,6 +146,32 @@ fn a_step_costs_no_more_after_100_000_tokens_than_after_1000() {
 }
 
 #[test]
+fn a_new_ngram_size_applies_to_the_whole_history() {
+    let (sizes, row) = ([0, 1, 2, 3], [0.5; 70]);
+    let request = |size| {
+        Request::new(sampling(1).no_repeat_ngram_size(size)).after(&[11, 54, 52], &[48, 54, 52])
+    };
+    for backend in Backend::all() {
+        for (old, new) in sizes
+            .into_iter()
+            .flat_map(|old| sizes.map(|new| (old, new)))
+        {
+            let mut sampler = backend.build(Capacity::new(row.len()));
+            let slot = sampler.insert(&request(old).sequence()).unwrap();
+            sampler.set_params(slot, &request(new).params()).unwrap();
+            let edited = sampler
+                .edited_logits(one_row(&row), Pair::new(0, slot))
+                .unwrap();
+            assert_eq!(
+                edited,
+                oracle::edit(&request(new), &row).unwrap(),
+                "{old} to {new} on {backend:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_full_slot_fails_alone_and_goes_on_after_a_roll_back() {
     let row = [0.0, 1.0];
     for backend in Backend::all() {
