@@ -1,14 +1,14 @@
-//! The files under `tests/fixtures`.
+//! The files under `tests/fixtures`, or under `SAMPLER_FIXTURES` for tests that run elsewhere.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
 /// A file's bytes.
 pub fn read(name: &str) -> Vec<u8> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("fixtures")
-        .join(name);
+    let in_checkout = || concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures").into();
+    let folder = std::env::var_os("SAMPLER_FIXTURES").map_or_else(in_checkout, PathBuf::from);
+    let path = folder.join(name);
     std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 

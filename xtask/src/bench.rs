@@ -37,7 +37,8 @@ pub fn run(args: &[&str]) -> Result<()> {
         if !program.exists() {
             eprintln!("The first build of the peers takes some minutes. `--no-peers` skips it.");
         }
-        workspace::run(build.args(["--features", "peers"])).context(NEEDS)?;
+        let hint = || format!("the build failed. If that was in llama-cpp-sys-2, {NEEDS}");
+        workspace::run(build.args(["--features", "peers"])).with_context(hint)?;
     } else {
         workspace::run(build.arg("--quiet"))?;
     }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod driver;
+mod gpu_check;
 mod gpu_cost;
 mod ptx;
 mod sim;
@@ -15,6 +16,7 @@ const USAGE: &str = "\
 cargo xtask TASK
 
   bench [--help]           time the CPU back end beside llama.cpp, candle and a bare read
+  gpu-check [--bundle DIR] test and time the kernels on a card, or make a folder that does
   gpu-cost [--help]        count what a step costs on the simulator, beside the targets
   ptx [--check] [NAME...]  build the committed PTX, or check that it is fresh and free of spills
   sim -- COMMAND...        run a command with the simulator as its CUDA driver
@@ -26,6 +28,8 @@ fn main() -> ExitCode {
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let outcome = match args.as_slice() {
         ["bench", args @ ..] => bench::run(args),
+        ["gpu-check", "--bundle", folder] => gpu_check::bundle(folder.as_ref()),
+        ["gpu-check", args @ ..] => gpu_check::run(args),
         ["gpu-cost", args @ ..] => gpu_cost::run(args),
         ["ptx", "--check", names @ ..] => ptx::check(names),
         ["ptx", names @ ..] => ptx::build(names),

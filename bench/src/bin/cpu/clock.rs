@@ -11,6 +11,8 @@ const MOST_PASSES: u32 = 16;
 /// A contender whose pass takes longer sits rounds out, evenly, down to the fewest turns.
 const SLOW_PASS: Duration = Duration::from_millis(8);
 const FEWEST_TURNS: usize = 3;
+/// The last contender had the caches, and the outermost one takes several passes to win back.
+const WARMING_PASSES: u32 = 5;
 
 /// Something that goes through a workload's rows.
 pub trait Contender {
@@ -75,8 +77,7 @@ impl<'a, K> Race<'a, K> {
                     continue;
                 }
                 entry.contender.prepare()?;
-                if pass < SLOW_PASS {
-                    // The last contender had the caches.
+                for _ in 0..(SLOW_PASS.div_duration_f64(pass) as u32).min(WARMING_PASSES) {
                     entry.contender.pass()?;
                 }
                 let passes = (TURN.div_duration_f64(pass) as u32).clamp(1, MOST_PASSES);
@@ -99,12 +100,33 @@ impl<'a, K> Race<'a, K> {
 }
 
 impl<K> Entry<'_, K> {
+    /// The wall time of a pass, or the processor time if that is less: then it waited for a core.
     fn time(&mut self, passes: u32) -> Result<Duration> {
-        let start = Instant::now();
+        let (used_before, start) = (processor_time(), Instant::now());
         for _ in 0..passes {
             self.contender.pass()?;
         }
-        Ok(start.elapsed() / passes)
+        let wall = start.elapsed();
+        let used = processor_time()
+            .zip(used_before)
+            .map(|(after, before)| after - before);
+        Ok(used
+            .filter(|used| !used.is_zero())
+            .map_or(wall, |used| used.min(wall))
+            / passes)
+    }
+}
+
+/// What all threads of this process have used, where the system tells it exactly.
+fn processor_time() -> Option<Duration> {
+    cfg_select! {
+        target_os = "linux" => {
+            let mut time = libc::timespec::default();
+            // SAFETY: the call writes one `timespec`.
+            let code = unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+            (code == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+        }
+        _ => None,
     }
 }
 

@@ -16,7 +16,8 @@ pub struct Kept {
     max: f32,
     /// The lowest kept logit.
     cut: f32,
-    has_top_p: bool,
+    /// The mass at which top-p cuts.
+    nucleus: Option<f64>,
 }
 
 impl Kept {
@@ -32,20 +33,39 @@ impl Kept {
             let edited = sampler.edited_logits(logits, pair)?;
             let count = sampler.sample(logits, &[pair])?.get(0)?.kept();
             let count = count.context("the kept tokens were not counted")?;
-            all.push(Self::new(edited, count, workload.setting.top_p.is_some()));
+            let k = workload
+                .setting
+                .k(workload.vocab)
+                .map_or(workload.vocab, |k| k as usize);
+            all.push(Self::new(edited, count, k, workload.setting.top_p));
         }
         Ok(all)
     }
 
-    fn new(logits: Vec<f32>, count: usize, has_top_p: bool) -> Self {
+    fn new(logits: Vec<f32>, count: usize, k: usize, top_p: Option<f32>) -> Self {
         let best = best(&logits, count);
-        Self {
-            max: best.iter().copied().fold(f32::MIN, f32::max),
-            cut: best[count - 1],
+        let max = best.iter().copied().fold(f32::MIN, f32::max);
+        let mut kept = Self {
             logits,
             count,
-            has_top_p,
-        }
+            max,
+            cut: best[count - 1],
+            nucleus: None,
+        };
+        kept.nucleus = top_p.map(|p| f64::from(p) * kept.mass_of_best(k));
+        kept
+    }
+
+    /// Whether top-p, within the peers' rounding, could keep a token with this mass ahead of it.
+    fn may_keep(&self, ahead: f64) -> bool {
+        self.nucleus
+            .is_some_and(|mass| ahead < mass * (1.0 + MASS_SLACK))
+    }
+
+    /// Whether it could leave that token out.
+    fn may_cut(&self, ahead: f64) -> bool {
+        self.nucleus
+            .is_some_and(|mass| ahead >= mass * (1.0 - MASS_SLACK))
     }
 
     fn mass(&self, logits: impl IntoIterator<Item = f32>) -> f64 {
@@ -65,16 +85,17 @@ impl Kept {
     /// Checks a peer's whole kept set.
     pub fn check_set(&self, tokens: impl Iterator<Item = usize>) -> Result<()> {
         let theirs: Vec<f32> = tokens.map(|token| self.logits[token]).collect();
-        let edge = theirs.iter().copied().fold(f32::MAX, f32::min) + LOGIT_SLACK;
+        let last = theirs.iter().copied().fold(f32::MAX, f32::min);
+        let edge = last + LOGIT_SLACK;
         let above = |logits: &[f32]| logits.iter().filter(|&&logit| logit > edge).count();
         ensure!(
             above(&theirs) == above(&self.logits),
             "it skips a likelier token"
         );
         let count = theirs.len();
-        let excess = || self.mass(theirs) / self.mass_of_best(self.count) - 1.0;
+        let mass = self.mass(theirs);
         ensure!(
-            count == self.count || self.has_top_p && excess().abs() <= MASS_SLACK,
+            count == self.count || self.may_cut(mass) && self.may_keep(mass - self.mass([last])),
             "it keeps {count} tokens, and we keep {}",
             self.count
         );
@@ -86,8 +107,7 @@ impl Kept {
         let logit = self.logits[token];
         let ahead = || self.mass(self.logits.iter().copied().filter(|&other| other > logit));
         ensure!(
-            logit + LOGIT_SLACK >= self.cut
-                || self.has_top_p && ahead() < self.mass_of_best(self.count) * (1.0 + MASS_SLACK),
+            logit + LOGIT_SLACK >= self.cut || self.may_keep(ahead()),
             "it drew token {token}, which we do not keep"
         );
         Ok(())
@@ -108,10 +128,17 @@ mod tests {
 
     #[test]
     fn another_tie_passes_and_another_set_does_not() {
-        let kept = Kept::new(vec![1.0, 3.0, 2.0, 2.0, 0.0], 2, true);
+        let kept = Kept::new(vec![1.0, 3.0, 2.0, 2.0, 0.0], 2, 5, Some(0.7));
         let passes = |tokens: &[usize]| kept.check_set(tokens.iter().copied()).is_ok();
         assert!(passes(&[1, 2]) && passes(&[3, 1]));
         assert!(!passes(&[1]) && !passes(&[1, 0]) && !passes(&[2, 3]) && !passes(&[1, 2, 3]));
         assert!(kept.check_draw(3).is_ok() && kept.check_draw(0).is_err());
+    }
+
+    #[test]
+    fn a_cut_that_falls_exactly_between_two_tokens_may_round_either_way() {
+        let kept = Kept::new(vec![1.0; 100], 45, 50, Some(0.9));
+        let passes = [44, 45, 46, 47].map(|count| kept.check_set(0..count).is_ok());
+        assert_eq!(passes, [false, true, true, false]);
     }
 }

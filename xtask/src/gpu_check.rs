@@ -1,0 +1,148 @@
+//! `cargo xtask gpu-check`: gathers the GPU suite and the timing programs in a folder, and runs it.
+//!
+//! A checkout runs the same folder that `--bundle` makes, so there is one way to keep working.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::driver::Driver;
+use crate::workspace::{self, capture, cargo};
+
+const MOST_BYTES: u64 = 50_000_000;
+
+/// The packages whose tests are the GPU suite.
+const SUITE: [&str; 3] = ["sampler-simulator-proof", "sampler-host", "sampler-tests"];
+
+/// What is copied from the checkout, and to where.
+const FILES: [(&str, &str); 4] = [
+    ("bench/bundle/README.md", "README.md"),
+    ("bench/bundle/time_peers.py", "scripts/time_peers.py"),
+    (
+        "xtask/scripts/torch_cuda_check.py",
+        "scripts/torch_cuda_check.py",
+    ),
+    ("tests/fixtures", "fixtures"),
+];
+
+pub fn run(args: &[&str]) -> Result<()> {
+    let folder = workspace::scratch("gpu-check")?;
+    fs::remove_dir_all(&folder)?;
+    gather(&folder)?;
+    workspace::run(workspace::command(folder.join("gpu-check")).args(args))
+}
+
+pub fn bundle(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("creating {}", folder.display()))?;
+    ensure!(
+        fs::read_dir(folder)?.next().is_none(),
+        "{} is not empty",
+        folder.display()
+    );
+    gather(folder)?;
+    let (bytes, shown) = (size(folder)?, folder.display());
+    ensure!(
+        bytes < MOST_BYTES,
+        "{shown} takes {bytes} bytes, and must stay under {MOST_BYTES}"
+    );
+    println!(
+        "{shown} takes {:.1} MB. On the machine with the card, run its `gpu-check`.",
+        bytes as f64 / 1e6
+    );
+    Ok(())
+}
+
+/// Builds everything first, so that a failed build leaves nothing in the folder.
+fn gather(folder: &Path) -> Result<()> {
+    let mut programs: Vec<(PathBuf, String)> = Vec::new();
+
+    let mut tests = cargo();
+    tests.args(["test", "--no-run", "--tests"]);
+    for package in SUITE {
+        tests.args([
+            "--package",
+            package,
+            "--features",
+            &format!("{package}/cuda"),
+        ]);
+    }
+    let tests = build(&mut tests)?.into_iter();
+    programs.extend(tests.map(|(path, name)| (path, format!("tests/{name}"))));
+
+    let sampler = build(cargo().args(["build", "--package", "sampler-cli"]))?.into_iter();
+    programs.extend(sampler.map(|(path, name)| (path, format!("bin/{name}"))));
+
+    // Optimised, since a small batch's time by stream is largely the host's.
+    let mut timing = cargo();
+    timing.args([
+        "build",
+        "--release",
+        "--package",
+        "sampler-bench",
+        "--features",
+        "cuda",
+    ]);
+    timing.args(["--bin", "gpu-time", "--bin", "gpu-check", "--target-dir"]);
+    for (path, name) in build(timing.arg(workspace::scratch("bench")?))? {
+        let place = if name == "gpu-check" {
+            name
+        } else {
+            format!("bin/{name}")
+        };
+        programs.push((path, place));
+    }
+    let simulator = workspace::scratch("simulator")?.join("lib64/libcuda.so.1");
+    programs.push((simulator, "simulator/libcuda.so.1".into()));
+
+    for (program, place) in programs {
+        let place = folder.join(place);
+        ensure!(!place.exists(), "two programs would be {}", place.display());
+        copy(&program, &place)?;
+        capture(Command::new("strip").arg(&place)).context("`strip`, of binutils, is needed")?;
+    }
+    for (file, place) in FILES {
+        copy(&workspace::root().join(file), &folder.join(place))?;
+    }
+    let mut git = Command::new("git");
+    git.args(["describe", "--always", "--dirty"])
+        .current_dir(workspace::root());
+    let commit = capture(&mut git).map_or("unknown".into(), |printed| printed.stdout);
+    Ok(fs::write(folder.join("commit"), commit)?)
+}
+
+/// Runs a Cargo command, and gives the path and the name of each program that it built.
+fn build(command: &mut Command) -> Result<Vec<(PathBuf, String)>> {
+    Driver::Simulator.apply(command)?;
+    command.arg("--message-format=json-render-diagnostics");
+    let messages = capture(command.stderr(std::io::stderr()))
+        .map_err(|_| anyhow::anyhow!("the build failed"))?;
+    let program = |line| {
+        let message: Value = serde_json::from_str(line).ok()?;
+        let name = message["target"]["name"].as_str()?;
+        Some((message["executable"].as_str()?.into(), name.to_owned()))
+    };
+    Ok(messages.stdout.lines().filter_map(program).collect())
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    if from.is_dir() {
+        return fs::read_dir(from)?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            copy(&from.join(&name), &to.join(&name))
+        });
+    }
+    fs::create_dir_all(to.parent().context("a file has a folder")?)?;
+    fs::copy(from, to).with_context(|| format!("copying {}", from.display()))?;
+    Ok(())
+}
+
+fn size(path: &Path) -> Result<u64> {
+    if path.is_dir() {
+        fs::read_dir(path)?.map(|entry| size(&entry?.path())).sum()
+    } else {
+        Ok(path.metadata()?.len())
+    }
+}
