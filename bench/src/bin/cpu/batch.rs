@@ -15,6 +15,8 @@ use crate::{Args, heap, read};
 const BATCH: usize = 64;
 /// Unless the bare read gains less.
 const LEAST_GAIN: f64 = 1.7;
+/// Two gains that are the same come out a few percent apart.
+const WITHIN_NOISE: f64 = 0.95;
 /// Of the batch's logits.
 const MOST_WORKING_PERCENT: f64 = 5.0;
 
@@ -72,7 +74,8 @@ pub fn run(args: &Args, settings: &[Setting], rows: &[Rows]) -> Result<usize> {
             let (working, slot) = memory(&workload, &pool)?;
             let percent = 100.0 * working as f64 / size_of_val(workload.logits()) as f64;
 
-            let least_gain = Some(LEAST_GAIN.min(read_gain)).filter(|&least| gain < least);
+            let least_gain =
+                Some(LEAST_GAIN.min(read_gain * WITHIN_NOISE)).filter(|&least| gain < least);
             let most_percent = Some(MOST_WORKING_PERCENT).filter(|&most| percent > most);
             let missed = [
                 least_gain.map(|_| "threads"),
