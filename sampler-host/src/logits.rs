@@ -23,7 +23,7 @@ pub(crate) mod sealed {
     }
 
     pub trait Sealed: Sized {
-        const DTYPE: super::Dtype;
+        const KERNEL_DTYPE: super::Dtype;
         fn erase(values: &[Self]) -> Values<'_>;
         fn widened(self) -> f32;
         /// The nearest value, as the kernels round.
@@ -34,7 +34,7 @@ pub(crate) use sealed::Values;
 
 impl Logit for f32 {}
 impl sealed::Sealed for f32 {
-    const DTYPE: Dtype = Dtype::F32;
+    const KERNEL_DTYPE: Dtype = Dtype::F32;
 
     fn erase(values: &[Self]) -> Values<'_> {
         Values::F32(values)
@@ -51,7 +51,7 @@ impl sealed::Sealed for f32 {
 
 impl Logit for f16 {}
 impl sealed::Sealed for f16 {
-    const DTYPE: Dtype = Dtype::F16;
+    const KERNEL_DTYPE: Dtype = Dtype::F16;
 
     fn erase(values: &[Self]) -> Values<'_> {
         Values::F16(values.reinterpret_cast())
@@ -62,13 +62,13 @@ impl sealed::Sealed for f16 {
     }
 
     fn narrowed(value: f32) -> Self {
-        Self::from_bits(narrow(value, Self::DTYPE) as u16)
+        Self::from_bits(narrow(value, Self::KERNEL_DTYPE) as u16)
     }
 }
 
 impl Logit for bf16 {}
 impl sealed::Sealed for bf16 {
-    const DTYPE: Dtype = Dtype::Bf16;
+    const KERNEL_DTYPE: Dtype = Dtype::Bf16;
 
     fn erase(values: &[Self]) -> Values<'_> {
         Values::Bf16(values.reinterpret_cast())
@@ -79,7 +79,7 @@ impl sealed::Sealed for bf16 {
     }
 
     fn narrowed(value: f32) -> Self {
-        Self::from_bits(narrow(value, Self::DTYPE) as u16)
+        Self::from_bits(narrow(value, Self::KERNEL_DTYPE) as u16)
     }
 }
 

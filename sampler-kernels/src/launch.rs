@@ -9,7 +9,7 @@ use crate::slot::{Header, Layout};
 use core::marker::PhantomData;
 
 /// Threads in a block of `scan`.
-pub const SCAN_THREADS: u32 = 128;
+pub const SCAN_THREADS: u32 = 64;
 /// Tokens that a block of `scan` summarises.
 pub const SCAN_TILE: u32 = 64 * GROUP;
 /// Threads in the one block of `finish` that serves a pair.
@@ -118,7 +118,7 @@ impl Rows {
 
 /// A row of logits and the id of the slot that it serves. A slot of `NONE` skips the pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
+#[repr(C, align(8))]
 pub struct RawPair {
     /// The row.
     pub row: u32,
@@ -204,6 +204,8 @@ pub struct Step {
     pub top_pitch: u32,
     /// Tokens in a row.
     pub vocab: u32,
+    /// Its [`padded_groups`].
+    pub groups: u32,
     /// The task.
     pub task: Task,
     /// The position within a verification.

@@ -4,7 +4,7 @@
 //! times the *group weight*, that maximum's weight against the row's in units of 2^-40. Shares can
 //! be summed before the row's maximum is known.
 
-use crate::math::{at_least, exp2_factors, fma, ln_f64, power_of_two};
+use crate::math::{at_least, exp2_factors, fma, ln_f64, power_of_two, truncate, truncate_wide};
 
 const SHARE_BITS: u32 = 25;
 const GROUP_WEIGHT_BITS: u32 = 40;
@@ -119,7 +119,7 @@ impl Weigher {
     /// A token's share of its group. The shares of a group add up to at most 2^31.
     #[inline(always)]
     pub fn share(&self, logit: f32, group_max: f32) -> u32 {
-        self.unrounded_share(logit, group_max) as u32
+        truncate(self.unrounded_share(logit, group_max))
     }
 
     /// The value whose integer part is [`group_weight`](Self::group_weight).
@@ -131,7 +131,7 @@ impl Weigher {
     /// A group's weight.
     #[inline(always)]
     pub fn group_weight(&self, group_max: f32, row_max: f32) -> u64 {
-        self.unrounded_group_weight(group_max, row_max) as u64
+        truncate_wide(self.unrounded_group_weight(group_max, row_max))
     }
 
     /// A token's mass.
@@ -153,7 +153,7 @@ impl Weigher {
     /// written into a float's bits joins the powers of two by straight lines.
     #[inline(always)]
     pub fn rough_weight(&self, logit: f32, max: f32) -> f32 {
-        f32::from_bits(self.rough_weight_bits(logit, max) as u32)
+        f32::from_bits(truncate(self.rough_weight_bits(logit, max)))
     }
 
     /// The value whose integer part is the bits of [`rough_weight`](Self::rough_weight).

@@ -37,6 +37,24 @@ pub fn at_least(x: f32, floor: f32) -> f32 {
     }
 }
 
+/// `x as u32`. On a GPU this is one instruction, where the cast would spell out its saturation.
+#[inline(always)]
+pub fn truncate(x: f32) -> u32 {
+    cfg_select! {
+        target_arch = "nvptx64" => crate::device::intrinsics::float::truncate(x),
+        _ => x as u32,
+    }
+}
+
+/// `x as u64`, likewise.
+#[inline(always)]
+pub fn truncate_wide(x: f32) -> u64 {
+    cfg_select! {
+        target_arch = "nvptx64" => crate::device::intrinsics::float::truncate_wide(x),
+        _ => x as u64,
+    }
+}
+
 /// `2^exponent`, for the exponent of a normal f32.
 pub const fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((exponent + 127) as u32) << 23)

@@ -2,8 +2,17 @@
 
 use core::hint::select_unpredictable;
 
-const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
+const MULTIPLIERS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
+
+/// The low and the high word. Formed apart, they stay in 32-bit registers and lanes.
+#[inline(always)]
+fn product(a: u32, b: u32) -> [u32; 2] {
+    [
+        a.wrapping_mul(b),
+        ((u64::from(a) * u64::from(b)) >> 32) as u32,
+    ]
+}
 
 /// The four words that `key` gives at `counter`, least significant word first in both.
 #[inline(always)]
@@ -11,10 +20,10 @@ pub fn block(key: [u32; 2], counter: [u32; 4]) -> [u32; 4] {
     let [mut k0, mut k1] = key;
     let [mut c0, mut c1, mut c2, mut c3] = counter;
     for _ in 0..10 {
-        let a = MULTIPLIERS[0] * u64::from(c0);
-        let b = MULTIPLIERS[1] * u64::from(c2);
-        (c0, c1) = ((b >> 32) as u32 ^ c1 ^ k0, b as u32);
-        (c2, c3) = ((a >> 32) as u32 ^ c3 ^ k1, a as u32);
+        let [a_low, a_high] = product(MULTIPLIERS[0], c0);
+        let [b_low, b_high] = product(MULTIPLIERS[1], c2);
+        (c0, c1) = (b_high ^ c1 ^ k0, b_low);
+        (c2, c3) = (a_high ^ c3 ^ k1, a_low);
         k0 = k0.wrapping_add(KEY_STEPS[0]);
         k1 = k1.wrapping_add(KEY_STEPS[1]);
     }

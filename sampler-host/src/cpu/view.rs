@@ -118,14 +118,19 @@ impl<S: Simd> View<'_, S> {
             span,
             k,
             #[inline(always)]
-            |cut| {
-                if by_tokens {
-                    self.count(cut)
-                } else {
-                    self.count_groups(cut)
-                }
-            },
+            |logit| self.tally(Key::last_at(logit), by_tokens),
+            #[inline(always)]
+            |cut| self.tally(cut, by_tokens),
         )
+    }
+
+    #[inline(always)]
+    fn tally(&self, cut: Key, by_tokens: bool) -> u32 {
+        if by_tokens {
+            self.count(cut)
+        } else {
+            self.count_groups(cut)
+        }
     }
 
     #[inline(always)]

@@ -85,7 +85,7 @@ impl Workspace {
         let (scratch, source) = (&mut self.scratch, Source::unedited(input.model));
         with_simd!(self.instruction_set, simd => {
             let mut row = CpuRow { simd, input, slot, scratch, top, source, max: BANNED };
-            plan::step(&mut row, slot, job)
+            plan::step(&mut row, slot, job).unwrap_or_else(Report::failed)
         })
     }
 

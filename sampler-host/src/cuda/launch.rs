@@ -1,7 +1,9 @@
 //! Building the kernels' arguments and launching them.
 
 use sampler_kernels::edit::Stage;
-use sampler_kernels::launch::{Address, Dtype, MAP_THREADS, Rows, SCAN_TILE, Staging, Step};
+use sampler_kernels::launch::{
+    Address, Dtype, MAP_THREADS, Rows, SCAN_TILE, Staging, Step, padded_groups,
+};
 use sampler_kernels::plan::Task;
 
 use super::Stream;
@@ -31,6 +33,7 @@ impl Arrays {
             top: self.top.start(),
             top_pitch: self.capacity.logprobs.max(1) as u32,
             vocab: self.capacity.vocab as u32,
+            groups: padded_groups(self.capacity.vocab as u32),
             task,
             position: 0,
             score_top: 0,

@@ -47,7 +47,7 @@ impl<'a> DeviceLogits<'a> {
         let span = values.into().raw;
         Ok(Self {
             span,
-            dtype: T::DTYPE,
+            dtype: T::KERNEL_DTYPE,
             shape: Shape::new(span.len, vocab, stride)?,
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sampler_kernels::NONE;
 use sampler_kernels::launch::{Address, Change, Update};
-use sampler_kernels::slot::{Feature, Header, Settings, State};
+use sampler_kernels::slot::{Entry, Feature, Header, Settings, State};
 
 use super::arrays::Arrays;
 use super::queue::Open;
@@ -104,13 +104,12 @@ impl DeviceSlots {
                 layout.dense_bias..layout.ngrams,
             ),
             (settings.ngram_size != 0, layout.ngrams..layout.touched),
-            (
-                has_entries,
-                layout.touched
-                    ..layout.entries + state.entries * sampler_kernels::slot::Entry::WORDS,
-            ),
+            (has_entries, layout.touched..layout.entries),
         ];
-        for (_, table) in tables.into_iter().filter(|table| table.0) {
+        let entries = (0..Entry::FIELDS)
+            .map(|field| layout.entry_field(field))
+            .map(|start| (true, start..start + state.entries));
+        for (_, table) in tables.into_iter().chain(entries).filter(|table| table.0) {
             // SAFETY: the image has the layout of the slot's block.
             unsafe {
                 queue.upload(

@@ -2,7 +2,7 @@
 //!
 //! Every thread of the block must make each call, and every thread gets the answer.
 
-use super::intrinsics::{shared, thread, warp};
+use super::intrinsics::{integer, shared, thread, warp};
 use crate::launch::{CACHED_GROUPS, FINISH_SHARED_BYTES, FINISH_THREADS};
 use crate::mass::Mass;
 use crate::plan::LIST_CAPACITY;
@@ -63,8 +63,7 @@ impl<A: Words, B: Words> Words for (A, B) {
 impl Words for u64 {
     #[inline(always)]
     fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self {
-        let (low, high) = (self as u32, (self >> 32) as u32).map(change);
-        u64::from(high) << 32 | u64::from(low)
+        integer::join(integer::split(self).map(change))
     }
 }
 
@@ -145,6 +144,11 @@ fn merge_eight<T: Words>(value: T, merge: impl Fn(T, T) -> T + Copy) -> T {
     butterfly(butterfly(butterfly(value, 1, merge), 2, merge), 4, merge)
 }
 
+#[inline(always)]
+fn merge_warp<T: Words>(value: T, merge: impl Fn(T, T) -> T + Copy) -> T {
+    butterfly(butterfly(merge_eight(value, merge), 8, merge), 16, merge)
+}
+
 /// Adds the value of the lane `distance` below, where there is one.
 #[inline(always)]
 fn add_below(value: Mass, lane: u32, distance: u32) -> Mass {
@@ -172,13 +176,15 @@ impl Block {
         }
     }
 
-    /// Passes the last lane's value of each warp to lanes `warp`, `warp + 8`, ... of every warp.
+    /// Stores the value of each warp's last lane, if the warp has a thread below `count`. Returns
+    /// a way to read any such warp's.
     #[inline(always)]
-    fn exchange<T: Words>(&mut self, value: T) -> T {
+    fn exchange<T: Words>(&mut self, count: u32, value: T) -> impl Fn(u32) -> T + use<T> {
         const { assert!(size_of::<T>() <= CELL as usize && WARPS == 8) };
         self.cells ^= WARPS * CELL;
-        if self.thread % warp::SIZE == warp::SIZE - 1 {
-            let cell = self.cells + self.thread / warp::SIZE * CELL;
+        let cells = self.cells;
+        if self.has_warp_below(count) && self.thread % warp::SIZE == warp::SIZE - 1 {
+            let cell = cells + self.thread / warp::SIZE * CELL;
             value.map(
                 #[inline(always)]
                 |at, word| {
@@ -189,21 +195,32 @@ impl Block {
             );
         }
         thread::sync_threads();
-        let cell = self.cells + self.thread % WARPS * CELL;
         // SAFETY: the barrier follows the writes.
-        value.map(
-            #[inline(always)]
-            |at, _| unsafe { shared::load_u32::<CELLS>(cell + at) },
-        )
+        #[inline(always)]
+        move |warp| {
+            value.map(
+                #[inline(always)]
+                |at, _| unsafe { shared::load_u32::<CELLS>(cells + warp * CELL + at) },
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn has_warp_below(&self, count: u32) -> bool {
+        (count == THREADS) | (self.thread & !(warp::SIZE - 1) < count)
     }
 
     /// Merges every thread's value. `merge` must not depend on the order of its arguments.
     #[inline(always)]
     pub fn reduce<T: Words>(&mut self, value: T, merge: impl Fn(T, T) -> T + Copy) -> T {
-        self.reduce_first(THREADS, value, merge)
+        merge_eight(
+            self.exchange(THREADS, merge_warp(value, merge))(self.thread % WARPS),
+            merge,
+        )
     }
 
-    /// The same, where the threads from `count` on hold a value that changes nothing.
+    /// The same, where the threads from `count` on hold a value that changes nothing. Cheaper when
+    /// they are most.
     #[inline(always)]
     pub fn reduce_first<T: Words>(
         &mut self,
@@ -211,29 +228,36 @@ impl Block {
         mut value: T,
         merge: impl Fn(T, T) -> T + Copy,
     ) -> T {
-        if self.thread & !(warp::SIZE - 1) < count {
-            value = butterfly(butterfly(merge_eight(value, merge), 8, merge), 16, merge);
+        let count = count.clamp(1, THREADS);
+        if self.has_warp_below(count) {
+            value = merge_warp(value, merge);
         }
-        merge_eight(self.exchange(value), merge)
+        let of_warp = self.exchange(count, value);
+        let (mut merged, mut warp) = (of_warp(0), 1);
+        while warp * warp::SIZE < count {
+            (merged, warp) = (merge(merged, of_warp(warp)), warp + 1);
+        }
+        merged
     }
 
     /// The sum over the earlier threads, and over all. The threads from `count` on hold 0.
     #[inline(always)]
     pub fn prefix_sum(&mut self, count: u32, value: Mass) -> (Mass, Mass) {
-        let (lane, mut within_warp) = (self.thread % warp::SIZE, value);
-        if self.thread - lane < count {
+        let (count, lane, mut within_warp) = (count.min(THREADS), self.thread % warp::SIZE, value);
+        if self.has_warp_below(count) {
             within_warp = add_below(add_below(add_below(value, lane, 1), lane, 2), lane, 4);
             within_warp = add_below(add_below(within_warp, lane, 8), lane, 16);
         }
-        let of_warp = self.exchange(within_warp);
-        let if_earlier = if lane % WARPS < self.thread / warp::SIZE {
-            of_warp
-        } else {
-            0
-        };
-        (
-            merge_eight(if_earlier, |a, b| a + b) + within_warp - value,
-            merge_eight(of_warp, |a, b| a + b),
-        )
+        let of_warp = self.exchange(count, within_warp);
+        let (mut earlier, mut total, mut warp) = (0, 0, 0);
+        while warp * warp::SIZE < count {
+            (total, warp) = (total + of_warp(warp), warp + 1);
+            earlier = if warp <= self.thread / warp::SIZE {
+                total
+            } else {
+                earlier
+            };
+        }
+        (earlier + within_warp - value, total)
     }
 }

@@ -46,8 +46,9 @@ unsafe extern "ptx-kernel" fn finish(step: Step) {
         let report = plan::step(&mut BlockRow::new(pair, slot), slot, &job);
 
         thread::sync_threads();
-        publish(&step, index, &report);
         if thread::thread_idx_x() == 0 {
+            let report = report.unwrap_or_else(Report::failed);
+            publish(&step, index, &report);
             plan::commit(
                 &mut step.slots.view_mut(slot_index(pair.slot)),
                 &job,

@@ -56,6 +56,8 @@ pub mod warp {
     unsafe extern "unadjusted" {
         #[link_name = "llvm.nvvm.shfl.sync.bfly.i32"]
         fn butterfly(members: u32, value: u32, distance: u32, clamp: u32) -> u32;
+        #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
+        fn indexed(members: u32, value: u32, lane: u32, clamp: u32) -> u32;
         #[link_name = "llvm.nvvm.shfl.sync.up.i32"]
         fn up(members: u32, value: u32, distance: u32, clamp: u32) -> u32;
     }
@@ -65,6 +67,13 @@ pub mod warp {
     pub fn shuffle_xor(value: u32, distance: u32) -> u32 {
         // SAFETY: the kernels branch around a shuffle only on values that the whole warp shares.
         unsafe { butterfly(u32::MAX, value, distance, SIZE - 1) }
+    }
+
+    /// The value of `lane`, from 0 to 3, among the four that this one belongs to.
+    #[inline(always)]
+    pub fn shuffle_in_four(value: u32, lane: u32) -> u32 {
+        // SAFETY: as for `shuffle_xor`.
+        unsafe { indexed(u32::MAX, value, lane, (SIZE - 4) << 8 | (SIZE - 1)) }
     }
 
     /// The value of lane `own - distance`, or its own for the first lanes.
@@ -134,6 +143,17 @@ pub mod shared {
 
     accesses!(load_u16 store_u16 u16 reg16, load_u32 store_u32 u32 reg32, load_u64 store_u64 u64 reg64);
 
+    #[inline(always)]
+    pub unsafe fn load_two_u64<const OFFSET: u32>(at: u32) -> [u64; 2] {
+        let (a, b);
+        // SAFETY: the caller's promise.
+        unsafe {
+            asm!("ld.shared.v2.u64 {{{}, {}}}, [{}+{}];",
+                out(reg64) a, out(reg64) b, in(reg32) address(at), const OFFSET, options(readonly, nostack));
+        }
+        [a, b]
+    }
+
     /// Returns the value from before.
     #[inline(always)]
     pub unsafe fn atomic_add<const OFFSET: u32>(at: u32, value: u32) -> u32 {
@@ -172,6 +192,22 @@ pub mod atomic {
 pub mod global {
     use core::arch::asm;
 
+    /// The f32 at an address if `index < end`, and otherwise -inf, without a branch.
+    ///
+    /// # Safety
+    ///
+    /// If so, it must be global memory that nothing writes during the launch.
+    #[inline(always)]
+    pub unsafe fn load_if_below(address: *const f32, index: u32, end: u32) -> f32 {
+        let value;
+        // SAFETY: the caller's promise.
+        unsafe {
+            asm!("{{ .reg .pred p; setp.lt.u32 p, {2}, {3};", "mov.f32 {0}, 0fFF800000;", "@p ld.global.nc.f32 {0}, [{1}]; }}",
+                out(reg32) value, in(reg64) address, in(reg32) index, in(reg32) end, options(readonly, nostack));
+        }
+        value
+    }
+
     /// Loads 16 bytes through the read-only cache.
     ///
     /// # Safety
@@ -190,8 +226,66 @@ pub mod global {
     }
 }
 
+pub mod integer {
+    use core::arch::asm;
+
+    /// The low and the high word. Shifts and casts would take two or three instructions.
+    #[inline(always)]
+    pub fn split(value: u64) -> (u32, u32) {
+        let (low, high);
+        // SAFETY: this only computes.
+        unsafe {
+            asm!("mov.b64 {{{}, {}}}, {};", out(reg32) low, out(reg32) high, in(reg64) value, options(pure, nomem, nostack))
+        };
+        (low, high)
+    }
+
+    #[inline(always)]
+    pub fn join((low, high): (u32, u32)) -> u64 {
+        let value;
+        // SAFETY: this only computes.
+        unsafe {
+            asm!("mov.b64 {}, {{{}, {}}};", out(reg64) value, in(reg32) low, in(reg32) high, options(pure, nomem, nostack))
+        };
+        value
+    }
+
+    /// `count + 1` if `a > b`, as a predicated add.
+    #[inline(always)]
+    pub fn count_if_above(mut count: u32, a: u64, b: u64) -> u32 {
+        // SAFETY: this only computes.
+        unsafe {
+            asm!("{{ .reg .pred p; setp.gt.u64 p, {1}, {2};", "@p add.u32 {0}, {0}, 1; }}",
+                inout(reg32) count, in(reg64) a, in(reg64) b, options(pure, nomem, nostack));
+        }
+        count
+    }
+}
+
 pub mod float {
     use core::arch::asm;
+
+    /// Rounds towards zero and saturates.
+    #[inline(always)]
+    pub fn truncate(x: f32) -> u32 {
+        let result;
+        // SAFETY: this only computes.
+        unsafe {
+            asm!("cvt.rzi.u32.f32 {}, {};", out(reg32) result, in(reg32) x, options(pure, nomem, nostack))
+        };
+        result
+    }
+
+    /// The same, to 64 bits.
+    #[inline(always)]
+    pub fn truncate_wide(x: f32) -> u64 {
+        let result;
+        // SAFETY: this only computes.
+        unsafe {
+            asm!("cvt.rzi.u64.f32 {}, {};", out(reg64) result, in(reg32) x, options(pure, nomem, nostack))
+        };
+        result
+    }
 
     /// Widens the two f16 of a word, low half first.
     #[inline(always)]

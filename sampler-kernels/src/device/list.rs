@@ -1,7 +1,8 @@
 //! The block's list of keys, and the histogram that shares its memory.
 
 use super::block::{Block, LIST, THREADS};
-use super::intrinsics::{shared, thread};
+use super::intrinsics::{integer, shared, thread};
+use super::part::each;
 use crate::mass::Mass;
 use crate::plan::{Crossing, LIST_CAPACITY};
 use crate::rank::{Key, Span};
@@ -41,15 +42,20 @@ fn sort_by_counting(block: &Block, len: u32) {
     if block.thread < len {
         key = get(block.thread);
         let mut place = 0;
-        while place + 4 <= len {
-            rank += (0..4)
-                .map(|offset| u32::from(get(place + offset) > key))
-                .sum::<u32>();
-            place += 4;
+        while place + 8 <= len {
+            each!(|i in 4| {
+                // SAFETY: both keys are listed.
+                let [a, b] = unsafe { shared::load_two_u64::<LIST>(8 * place + 16 * i as u32) };
+                rank = integer::count_if_above(integer::count_if_above(rank, a, key.0), b, key.0);
+            });
+            place += 8;
         }
-        rank += (0..3)
-            .map(|offset| u32::from(place + offset < len && get(place + offset) > key))
-            .sum::<u32>();
+        while place < len {
+            (rank, place) = (
+                integer::count_if_above(rank, get(place).0, key.0),
+                place + 1,
+            );
+        }
     }
     thread::sync_threads();
     if block.thread < len {

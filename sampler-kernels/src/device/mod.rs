@@ -2,7 +2,7 @@
 
 mod block;
 mod finish;
-mod intrinsics;
+pub(crate) mod intrinsics;
 mod list;
 mod pair;
 mod part;

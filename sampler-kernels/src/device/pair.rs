@@ -3,7 +3,7 @@
 use super::part::Source;
 use crate::NONE;
 use crate::edit::{BANNED, Edits, is_valid};
-use crate::launch::{Address, RawPair, SlotTable, Step, padded_groups, slot_index};
+use crate::launch::{Address, RawPair, SlotTable, Step, slot_index};
 use crate::outcome::Status;
 use crate::plan::Task;
 use crate::rank::Key;
@@ -143,7 +143,7 @@ impl<'a> Pair<'a> {
     #[inline(always)]
     pub fn by_group<T>(&self, array: Address<T>) -> *mut T {
         // SAFETY: each has that many elements for every pair.
-        unsafe { array.at(self.index as usize * padded_groups(self.step.vocab) as usize) }
+        unsafe { array.at(self.index as usize * self.step.groups as usize) }
     }
 
     /// Room for the edited key of each of the slot's entries.

@@ -150,15 +150,15 @@ impl Source {
         }
     }
 
-    /// Whether `members`, and all before them, can be [loaded whole](Self::load_whole).
+    /// Whether `group`, and all before it, can be [loaded whole](Self::load_whole).
     #[inline(always)]
-    pub fn has_whole(&self, members: Members) -> bool {
-        (self.start % 16 == 0) & (members.first | (GROUP - 1) < self.vocab)
+    pub fn has_whole(&self, group: u32) -> bool {
+        (self.start % 16 == 0) & (group < self.vocab / GROUP)
     }
 
     /// # Safety
     ///
-    /// [`has_whole`](Self::has_whole) must hold.
+    /// [`has_whole`](Self::has_whole) must hold for their group.
     #[inline(always)]
     pub unsafe fn load_whole(&self, members: Members) -> Packed {
         let address = self.start + u64::from(members.first) * self.dtype.size() as u64;
@@ -226,7 +226,7 @@ impl Source {
     #[inline(always)]
     pub fn load(&self, members: Members) -> [f32; LEN] {
         // SAFETY: the condition is the one required.
-        self.widen(if self.has_whole(members) {
+        self.widen(if self.has_whole(members.group()) {
             unsafe { self.load_whole(members) }
         } else {
             self.load_ragged(members)

@@ -1,14 +1,14 @@
 //! A block's passes, offered to the shared plan of a step.
 
 use super::block::{Block, LUCK, MAXIMA, THREADS};
-use super::intrinsics::{atomic, shared, thread};
+use super::intrinsics::{atomic, global, shared, thread};
 use super::list;
 use super::pair::Pair;
 use super::part::{Source, each};
-use super::view::View;
+use super::view::{Quad, View};
 use crate::GROUP;
 use crate::edit::{BANNED, Edits};
-use crate::launch::{CACHED_GROUPS, padded_groups};
+use crate::launch::CACHED_GROUPS;
 use crate::mass::{Mass, Weigher, mass};
 use crate::noise::Luck;
 use crate::outcome::{Kept, TopToken};
@@ -49,10 +49,7 @@ impl<'a> BlockRow<'a> {
     #[inline(always)]
     pub unsafe fn new(pair: Pair<'a>, slot: Slot<'a>) -> Self {
         let (step, processed) = (pair.step, pair.processed());
-        let (groups, edits) = (
-            padded_groups(step.vocab),
-            Edits::new(slot, processed.is_some()),
-        );
+        let (groups, edits) = (step.groups, Edits::new(slot, processed.is_some()));
         let view = View {
             source: processed.unwrap_or(pair.model),
             edits,
@@ -102,14 +99,15 @@ impl<'a> BlockRow<'a> {
                 self.scanned.wrapping_add(first as usize),
                 view.maxima.wrapping_add(first as usize),
             );
-            // SAFETY: each group read or written exists, and is this thread's.
+            // SAFETY: the groups are this thread's, and exist or are within the shared array.
             unsafe {
-                let maxima = each!(|i in 8| if group(i) < view.groups { *from.add(i * THREADS as usize) } else { BANNED });
+                let maxima = each!(|i in 8| global::load_if_below(from.wrapping_add(i * THREADS as usize), group(i), view.groups));
                 each!(|i in 8| {
-                    if group(i) < view.groups {
+                    if view.groups <= CACHED_GROUPS || group(i) < view.groups {
                         *to.add(i * THREADS as usize) = maxima[i];
                     }
-                    (max, best_group) = if maxima[i] > max { (maxima[i], group(i)) } else { (max, best_group) };
+                    best_group = if maxima[i] > max { group(i) } else { best_group };
+                    max = max.max(maxima[i]);
                 });
             }
             first = group(8);
@@ -263,13 +261,16 @@ impl Row for BlockRow<'_> {
         };
         // For a small `k` each thread's best group is evidence enough, and a barrier counts those.
         if k <= THREADS / 2 && thread::sync_threads_count(own_best >= Key::FINITE) >= k {
-            let span = Span {
-                low: block.reduce(if_finite(own_best), Key::min),
-                high: self.best,
-            };
+            let own_max = own_best.logit();
+            let least = block.reduce(if own_max > BANNED { own_max } else { f32::MAX }, f32::min);
             return bisect(
-                span,
+                Span {
+                    low: Key::last_at(least),
+                    high: self.best,
+                },
                 k,
+                #[inline(always)]
+                |logit| thread::sync_threads_count(own_max >= logit),
                 #[inline(always)]
                 |cut| thread::sync_threads_count(own_best >= cut),
             );
@@ -288,6 +289,16 @@ impl Row for BlockRow<'_> {
         if finite < k {
             return Key::FINITE;
         }
+        let block = core::cell::RefCell::new(block);
+        let count = #[inline(always)]
+        |cut: Key| {
+            let (block, mut count) = (&mut **block.borrow_mut(), 0);
+            strided!(block, group < view.groups, {
+                count +=
+                    u32::from(view.group_max(group) >= cut.least_logit(group * GROUP + GROUP - 1));
+            });
+            block.reduce(count, |a, b| a + b)
+        };
         bisect(
             Span {
                 low: least,
@@ -295,15 +306,8 @@ impl Row for BlockRow<'_> {
             },
             k,
             #[inline(always)]
-            |cut| {
-                let mut count = 0;
-                strided!(block, group < view.groups, {
-                    count += u32::from(
-                        view.group_max(group) >= cut.least_logit(group * GROUP + GROUP - 1),
-                    );
-                });
-                block.reduce(count, |a, b| a + b)
-            },
+            |logit| count(Key::last_at(logit)),
+            count,
         )
     }
 
@@ -330,14 +334,16 @@ impl Row for BlockRow<'_> {
             view.entries() == 0 || view.group_max(group) == unsafe { *scanned.add(group as usize) }
         };
         if has_sums {
-            strided!(self.block, group < view.groups, {
-                // SAFETY: `scan` wrote a sum for every group.
-                let shares = if is_summed(group) {
-                    unsafe { *self.shares.add(group as usize) }
-                } else {
-                    0
-                };
-                total += mass(shares, weigher.group_weight(view.group_max(group), max));
+            strided!(self.block, quad < view.groups / 4, {
+                // SAFETY: `scan` wrote a sum for every group, in an aligned array.
+                let (shares, maxima) = (
+                    unsafe { (*self.shares.cast::<Quad<u32>>().add(quad as usize)).0 },
+                    view.quad_maxima(quad),
+                );
+                each!(|i in 4| {
+                    let shares = if is_summed(4 * quad + i as u32) { shares[i] } else { 0 };
+                    total += mass(shares, weigher.group_weight(maxima[i], max));
+                });
             });
         }
         if !has_sums || view.entries() != 0 {

@@ -3,17 +3,19 @@
 //! A token with an entry is left out of its group. Entries are edited one to a thread instead, which
 //! spreads evenly however they cluster, and `finish` treats each as a token on its own.
 
-use super::intrinsics::{float, thread, warp};
+use super::intrinsics::{float, integer, thread, warp};
 use super::pair::{Pair, locate};
-use super::part::{self, ALL, LANES, LEN, Members, Source, each};
+use super::part::{LANES, LEN, Members, Packed, Source, each};
 use crate::GROUP;
 use crate::edit::{BANNED, Edits, is_valid};
-use crate::launch::{Dtype, SCAN_THREADS, SCAN_TILE, Step, slot_index};
+use crate::launch::{Address, Dtype, SCAN_THREADS, SCAN_TILE, Step, slot_index};
 use crate::mass::Weigher;
 
-/// Each thread holds two parts, this many groups apart, to keep several loads in flight.
+/// Groups that a warp reads with one load. A thread's parts lie this many groups apart.
 const APART: u32 = warp::SIZE / LANES;
-const _: () = assert!(SCAN_TILE as usize == SCAN_THREADS as usize * 2 * part::LEN);
+/// Parts that a thread holds, all of whose loads are in flight together.
+const PARTS: u32 = 4;
+const _: () = assert!(SCAN_TILE == SCAN_THREADS * PARTS * LEN as u32 && PARTS == LANES);
 
 /// # Safety
 ///
@@ -29,32 +31,63 @@ unsafe extern "ptx-kernel" fn scan(step: Step) {
     };
     // SAFETY: no slot is written during this launch.
     let slot = unsafe { step.slots.view(slot_index(pair.slot), &*pair.header()) };
+    let header = slot.header;
     let processed = pair.processed();
     let edits = Edits::new(slot, processed.is_some());
-    let settings = &slot.header.settings;
-    if slot.header.state.id != pair.slot {
+    let (weighs_raw, weighs_edited) = (
+        step.task.weighs_raw(&header.settings),
+        step.task.weighs_edited(&header.settings),
+    );
+    let (is_masked, is_weighed) = (
+        edits.has_mask() | edits.has_entries(),
+        weighs_raw | weighs_edited,
+    );
+    let weigher = if weighs_raw {
+        Weigher::UNIT
+    } else {
+        header.settings.weigher
+    };
+    let is_simple = !(processed.is_some() | edits.has_dense_bias())
+        & !(is_weighed & (is_masked | weighs_raw & weighs_edited | weigher.unscaled().is_none()));
+    if header.state.id != pair.slot {
         return;
     }
     let place = thread::block_idx_x() * SCAN_THREADS + thread::thread_idx_x();
-    let tile = Tile {
+    let warp_start = place / warp::SIZE * PARTS * APART;
+    let mut tile = Tile {
         pair,
-        group: place / warp::SIZE * 2 * APART + place % warp::SIZE / LANES,
+        group: warp_start + place % warp::SIZE / LANES,
         lane: place % LANES,
     };
-    let (weighs_raw, weighs_edited) = (
-        step.task.weighs_raw(settings),
-        step.task.weighs_edited(settings),
-    );
 
-    if !(processed.is_some() | edits.has_dense_bias() | weighs_raw | weighs_edited) {
+    if is_simple & pair.model.has_whole(warp_start + PARTS * APART - 1) {
         // Most rows come this way, so each type has code of its own.
+        let shares = if weighs_raw {
+            step.summaries.raw_shares
+        } else {
+            step.summaries.shares
+        };
+        let simply = #[inline(always)]
+        |dtype| {
+            // SAFETY: the warp's last group is whole.
+            let packed = unsafe { tile.load_whole(pair.model.assume(dtype)) };
+            match weigher.unscaled().filter(|_| is_weighed) {
+                Some(weigher) => tile.weigh(&packed, weigher, shares),
+                None => tile.find_maxima(&packed, &edits, is_masked),
+            }
+        };
         match pair.model.dtype() {
-            Dtype::F32 => tile.find_maxima(pair.model.assume(Dtype::F32), &edits),
-            Dtype::F16 => tile.find_maxima(pair.model.assume(Dtype::F16), &edits),
-            Dtype::Bf16 => tile.find_maxima(pair.model.assume(Dtype::Bf16), &edits),
+            Dtype::F32 => simply(Dtype::F32),
+            Dtype::F16 => simply(Dtype::F16),
+            Dtype::Bf16 => simply(Dtype::Bf16),
         }
+    } else if warp_start * GROUP >= step.vocab {
+        tile.pad();
     } else {
-        tile.summarise(processed, &edits, weighs_raw, weighs_edited);
+        while tile.group < warp_start + PARTS * APART {
+            tile.summarise(processed, &edits, weighs_raw, weighs_edited);
+            tile.group += 2 * APART;
+        }
     }
     if place < slot.header.state.entries {
         // SAFETY: the threads of the pair's blocks take different entries.
@@ -74,6 +107,20 @@ struct Tile<'a> {
     pair: Pair<'a>,
     group: u32,
     lane: u32,
+}
+
+/// A thread's four parts, as they lie in memory.
+struct Loaded {
+    source: Source,
+    members: [Members; PARTS as usize],
+    packed: [Packed; PARTS as usize],
+}
+
+impl Loaded {
+    #[inline(always)]
+    fn part(&self, index: usize) -> Part {
+        Part::new(self.members[index], self.source.widen(self.packed[index]))
+    }
 }
 
 struct Part {
@@ -99,24 +146,29 @@ impl Part {
         }
     }
 
+    /// Bans the members whose bits in `open`, which is the group's, are 0.
     #[inline(always)]
-    fn edit(&mut self, edits: &Edits, may_have_dense_bias: bool, vocab: u32) {
-        if (self.members.group() * GROUP >= vocab) | !is_valid(self.max) {
-            return;
-        }
-        let has_dense_bias = may_have_dense_bias && edits.has_dense_bias();
-        if has_dense_bias {
-            self.members.add_dense_bias(&edits.slot, &mut self.logits);
-        }
-        let open = edits.ordinary_in(self.members.group());
-        if has_dense_bias | (open != u64::MAX) {
-            let open = self.members.bits_of(open) & ALL;
-            self.logits = each!(|i| if open & 1 << i != 0 {
-                self.logits[i]
-            } else {
-                BANNED
-            });
-            self.max = largest(&self.logits);
+    fn keep(&mut self, open: u64) {
+        let open = self.members.bits_of(open);
+        self.logits = each!(|i| if open & 1 << i != 0 {
+            self.logits[i]
+        } else {
+            BANNED
+        });
+        self.max = if is_valid(self.max) {
+            largest(&self.logits)
+        } else {
+            self.max
+        };
+    }
+
+    #[inline(always)]
+    fn edit(&mut self, edits: &Edits, vocab: u32) {
+        if self.members.group() * GROUP < vocab {
+            if edits.has_dense_bias() {
+                self.members.add_dense_bias(&edits.slot, &mut self.logits);
+            }
+            self.keep(edits.ordinary_in(self.members.group()));
         }
     }
 
@@ -132,7 +184,8 @@ impl Part {
     /// The sum of the group's shares, in all of its lanes.
     #[inline(always)]
     fn group_shares(&self, weigher: Weigher, group_max: f32) -> u32 {
-        let sum = |weigher: Weigher| {
+        let sum = #[inline(always)]
+        |weigher: Weigher| {
             let mut sum = 0u32;
             each!(|i| sum = sum.wrapping_add(weigher.share(self.logits[i], group_max)));
             sum
@@ -153,7 +206,7 @@ impl Tile<'_> {
             source.members(self.group, self.lane),
             source.members(self.group + APART, self.lane),
         );
-        let packed = if source.has_whole(b) {
+        let packed = if source.has_whole(b.group()) {
             // SAFETY: `a` lies before `b`.
             unsafe { [source.load_whole(a), source.load_whole(b)] }
         } else {
@@ -177,21 +230,94 @@ impl Tile<'_> {
         }
     }
 
+    /// # Safety
+    ///
+    /// All of the warp's groups must be [whole](Source::has_whole).
     #[inline(always)]
-    fn find_maxima(&self, source: Source, edits: &Edits) {
-        let step = self.pair.step;
-        let [mut a, mut b] = self.load(&source);
-        if edits.has_mask() | edits.has_entries() {
-            a.edit(edits, false, step.vocab);
-            b.edit(edits, false, step.vocab);
+    unsafe fn load_whole(&self, source: Source) -> Loaded {
+        let members = each!(|i in 4| source.members(self.group + i as u32 * APART, self.lane));
+        // SAFETY: the caller's promise.
+        Loaded {
+            source,
+            members,
+            packed: each!(|i in 4| unsafe { source.load_whole(members[i]) }),
         }
-        self.store(
-            self.pair.by_group(step.summaries.maxima),
-            [a.group_max(), b.group_max()],
+    }
+
+    /// Of a thread's four groups, the one whose bits it fetches and whose results it stores.
+    #[inline(always)]
+    fn own_group(&self) -> u32 {
+        self.group + self.lane * APART
+    }
+
+    #[inline(always)]
+    fn store_own<T>(&self, array: Address<T>, value: T) {
+        // SAFETY: the array covers whole tiles, and one lane stores for each group.
+        unsafe { *self.pair.by_group(array).add(self.own_group() as usize) = value };
+    }
+
+    /// Summarises groups that lie past the end of the row.
+    #[inline(always)]
+    fn pad(&self) {
+        let summaries = &self.pair.step.summaries;
+        self.store_own(summaries.maxima, BANNED);
+        self.store_own(summaries.raw_maxima, BANNED);
+        self.store_own(summaries.shares, 0);
+        self.store_own(summaries.raw_shares, 0);
+    }
+
+    /// Summarises a row without edits, and weighs it.
+    #[inline(always)]
+    fn weigh(&self, loaded: &Loaded, weigher: Weigher, array: Address<u32>) {
+        let mut own = (0.0, 0);
+        each!(|i in 4| {
+            let part = loaded.part(i);
+            let max = part.group_max();
+            let shares = part.group_shares(weigher, max);
+            own = if self.lane == i as u32 { (max, shares) } else { own };
+        });
+        self.store_own(self.pair.step.summaries.maxima, own.0);
+        self.store_own(array, own.1);
+    }
+
+    /// Summarises a row whose only edits are a mask and entries.
+    #[inline(always)]
+    fn find_maxima(&self, loaded: &Loaded, edits: &Edits, is_masked: bool) {
+        let (low, high) = if is_masked {
+            integer::split(edits.ordinary_in(self.own_group()))
+        } else {
+            (0, 0)
+        };
+        let [a, b, c, d] = each!(|i in 4| {
+            let mut part = loaded.part(i);
+            if is_masked {
+                let (low, high) = (warp::shuffle_in_four(low, i as u32), warp::shuffle_in_four(high, i as u32));
+                if low & high != u32::MAX {
+                    part.keep(u64::from(high) << 32 | u64::from(low));
+                }
+            }
+            part.max
+        });
+        // A lane keeps the half of the values that leads to its group, and trades the other.
+        let trade = #[inline(always)]
+        |first: f32, second: f32, distance: u32| {
+            let (kept, traded) = if self.lane & distance == 0 {
+                (first, second)
+            } else {
+                (second, first)
+            };
+            kept.max(f32::from_bits(warp::shuffle_xor(
+                traded.to_bits(),
+                distance,
+            )))
+        };
+        self.store_own(
+            self.pair.step.summaries.maxima,
+            trade(trade(a, b, 1), trade(c, d, 1), 2),
         );
     }
 
-    /// Summarises the model's own row if it is to be weighed, and the edited row.
+    /// Summarises two parts: of the model's own row if it is to be weighed, and the edited row.
     #[inline(always)]
     fn summarise(
         &self,
@@ -218,8 +344,8 @@ impl Tile<'_> {
             if let Some(processed) = processed {
                 [a, b] = self.load(&processed.assume(Dtype::F32));
             }
-            a.edit(edits, true, pair.step.vocab);
-            b.edit(edits, true, pair.step.vocab);
+            a.edit(edits, pair.step.vocab);
+            b.edit(edits, pair.step.vocab);
             maxima = [a.group_max(), b.group_max()];
         }
         self.store(pair.by_group(summaries.maxima), maxima);

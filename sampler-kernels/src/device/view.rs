@@ -117,8 +117,7 @@ impl View<'_> {
     fn queue_groups(&self, block: &Block, window: u32, cut: Key, least: &impl Fn(u32) -> f32) {
         let mut quad = window / 4 + block.thread;
         while quad < self.groups.min(window + WINDOW) / 4 {
-            let maxima = self.quad_maxima(quad);
-            let mut bits = 0u32;
+            let (maxima, mut bits) = (self.quad_maxima(quad), 0u32);
             each!(|i in 4| bits |= u32::from(maxima[i] >= least(4 * quad + i as u32)) << i);
             while bits != 0 {
                 let offset = 31 - bits.leading_zeros();

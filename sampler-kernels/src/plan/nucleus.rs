@@ -29,16 +29,8 @@ fn keeps<R: Row>(row: &mut R, token: Key, weigher: Weigher, top_p: f32) -> bool 
     if let Some(answer) = keeps_clearly(row, token, weigher, top_p) {
         return answer;
     }
-    // The mass ahead, then the total: a loop keeps one copy of the pass in the kernel.
-    let (mut cut, mut ahead) = (token.ahead(), None);
-    loop {
-        let mass = row.mass(cut, weigher);
-        match ahead {
-            None if mass == 0 => return true,
-            None => (cut, ahead) = (Key::FINITE, Some(mass)),
-            Some(ahead) => return ahead < fraction_of(mass, top_p),
-        }
-    }
+    let ahead = row.mass(token.ahead(), weigher);
+    ahead == 0 || ahead < fraction_of(row.mass(Key::FINITE, weigher), top_p)
 }
 
 /// The answer, where rough sums prove it. The second sweep is needed only near the cut.

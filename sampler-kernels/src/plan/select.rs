@@ -11,25 +11,45 @@ pub const MAX_SHORTLIST: u32 = 1024;
 /// Room for a shortlist and for the whole bin in which it ends.
 pub const LIST_CAPACITY: u32 = 2 * MAX_SHORTLIST;
 
-/// Raises `span.low` while `count(low)` stays at least `k`, until little more than `k` is left.
+/// Raises `span.low` while it keeps at least `k` of some keys, until little more than `k` is left.
 ///
-/// `count` gives how many of some keys a cut keeps. Any answer is a valid floor, so the search
-/// may stop early.
+/// `count_at` gives how many of them have at least some logit, and `count` how many a cut keeps.
+/// Any answer is a valid floor, so the search may stop early.
 #[inline(always)]
-pub fn bisect(span: Span, k: u32, mut count: impl FnMut(Key) -> u32) -> Key {
-    const ROUNDS: u32 = 24;
-    let Span { mut low, mut high } = span;
-    let mut round = 0;
-    while low < high && round < ROUNDS {
-        let middle = low.halfway_to(high);
-        let kept = count(middle);
-        if kept < k {
-            high = Key(middle.0 - 1);
-        } else if kept > k + k / 8 {
-            low = middle;
+pub fn bisect(
+    span: Span,
+    k: u32,
+    mut count_at: impl FnMut(f32) -> u32,
+    mut count: impl FnMut(Key) -> u32,
+) -> Key {
+    const ROUNDS_BY_LOGIT: u32 = 7;
+    const ROUNDS_BY_KEY: u32 = 20;
+    let (close, tolerable) = (k + k / 4 + 1, k + k / 2 + 16);
+    let (mut low, mut high, mut kept, mut round) =
+        (span.low.logit(), span.high.logit(), u32::MAX, 0);
+    while kept > close && round < ROUNDS_BY_LOGIT {
+        // Keys crowd towards the low end.
+        let middle = fma(low, 0.625, high * 0.375).max(low);
+        let count = count_at(middle);
+        (low, high, kept) = if count >= k {
+            (middle, high, count)
         } else {
-            return middle;
-        }
+            (low, middle, kept)
+        };
+        round += 1;
+    }
+
+    // Ties, or an outlier that spoils the scale, need whole keys.
+    let mut low = Key::last_at(low).max(span.low);
+    let (mut high, mut round) = (Key::new(high, 0).min(span.high), 0);
+    while kept > tolerable && low < high && round < ROUNDS_BY_KEY {
+        let middle = low.halfway_to(high);
+        let count = count(middle);
+        (low, high, kept) = if count >= k {
+            (middle, high, count)
+        } else {
+            (low, Key(middle.0 - 1), kept)
+        };
         round += 1;
     }
     low

@@ -33,28 +33,28 @@ impl Report {
 
 /// Does a job on a row. The slot is left as it was: [`commit`] records the result.
 #[inline(always)]
-pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Report {
+pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Result<Report, Status> {
     let Header { settings, state } = slot.header;
     if job.task.records() && state.has_refused != 0 {
-        return Report::failed(Status::RefusedUpdate);
+        return Err(Status::RefusedUpdate);
     }
     if job.task.records() && slot.is_full() {
-        return Report::failed(Status::HistoryFull);
+        return Err(Status::HistoryFull);
     }
     if job.tests_draft() && job.draft.count == 0 {
-        return Report::failed(Status::InvalidDraft);
+        return Err(Status::InvalidDraft);
     }
 
     // `min_tokens` yields where it alone would empty the row.
     let mut holds_end = slot.header.is_short_of_min_tokens();
     while row.summarise(holds_end) == BANNED {
         if !holds_end {
-            return Report::failed(Status::NothingAllowed);
+            return Err(Status::NothingAllowed);
         }
         holds_end = false;
     }
     if !is_valid(row.max()) {
-        return Report::failed(Status::InvalidLogit);
+        return Err(Status::InvalidLogit);
     }
 
     let (mut report, mut listed) = match job.task {
@@ -82,7 +82,7 @@ pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Report {
         };
         logprobs::report(row, &kept, top, listed, &mut report.outcome);
     }
-    report
+    Ok(report)
 }
 
 /// Filters and draws. Also returns how many of the first tokens are left in the list, in order.

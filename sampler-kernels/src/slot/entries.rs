@@ -37,8 +37,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The words that an entry takes.
-    pub const WORDS: u32 = 6;
+    /// How many fields an entry has.
+    pub const FIELDS: u32 = 6;
     /// See [`rules`](Self::rules).
     pub const SEQUENCES_SHIFT: u32 = 4;
 
@@ -65,17 +65,20 @@ impl Slot<'_> {
     /// The entry at a place in the list.
     #[inline(always)]
     pub fn entry(&self, place: u32) -> Entry {
-        let start = self.layout.entries + place * Entry::WORDS;
-        let words = self.words::<{ Entry::WORDS as usize }>(start);
-        let [token, seen, counted, occurrences, bias, rules] = words;
+        let field = |field| self.word(self.layout.entry_field(field) + place);
         Entry {
-            token,
-            seen,
-            counted,
-            occurrences,
-            bias: f32::from_bits(bias),
-            rules,
+            token: field(0),
+            seen: field(1),
+            counted: field(2),
+            occurrences: field(3),
+            bias: f32::from_bits(field(4)),
+            rules: field(5),
         }
+    }
+
+    #[inline(always)]
+    fn token_of_entry(&self, place: u32) -> u32 {
+        self.word(self.layout.entry_field(0) + place)
     }
 
     /// A bit for each of 32 tokens that has an entry.
@@ -108,7 +111,7 @@ impl Slot<'_> {
         let mut cell = home(token, self.layout.index_bits);
         loop {
             let link = self.word(self.layout.index + cell);
-            if link == 0 || self.entry(link - 1).token == token {
+            if link == 0 || self.token_of_entry(link - 1) == token {
                 return (cell, link);
             }
             cell = self.wrap(cell + 1);
@@ -165,13 +168,13 @@ impl SlotMut<'_> {
 
     #[inline(always)]
     fn write_entry(&mut self, place: u32, entry: &Entry) {
-        let start = self.layout.entries + place * Entry::WORDS;
-        self.set(start, entry.token);
-        self.set(start + 1, entry.seen);
-        self.set(start + 2, entry.counted);
-        self.set(start + 3, entry.occurrences);
-        self.set(start + 4, entry.bias.to_bits());
-        self.set(start + 5, entry.rules);
+        let mut set = |field, value| self.set(self.layout.entry_field(field) + place, value);
+        set(0, entry.token);
+        set(1, entry.seen);
+        set(2, entry.counted);
+        set(3, entry.occurrences);
+        set(4, entry.bias.to_bits());
+        set(5, entry.rules);
     }
 
     #[inline(always)]
@@ -207,7 +210,7 @@ impl SlotMut<'_> {
             if link == 0 {
                 break;
             }
-            let home = home(view.entry(link - 1).token, self.layout.index_bits);
+            let home = home(view.token_of_entry(link - 1), self.layout.index_bits);
             if view.wrap(next.wrapping_sub(home)) >= view.wrap(next.wrapping_sub(hole)) {
                 self.set(self.layout.index + hole, link);
                 hole = next;

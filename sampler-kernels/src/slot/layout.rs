@@ -42,7 +42,7 @@ pub struct Layout {
     pub index: u32,
     /// The banned sequences.
     pub sequences: u32,
-    /// The entries, without gaps.
+    /// The entries without gaps, as one array for each field, so that a warp reads them whole.
     pub entries: u32,
     /// The size of the block.
     pub words: u32,
@@ -57,12 +57,20 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Where the array of one field of the entries starts.
+    #[inline(always)]
+    pub fn entry_field(&self, field: u32) -> u32 {
+        self.entries + field * self.max_entries
+    }
+
     /// Lays out the tables. Hash tables stay at most half full.
     pub fn new(room: Room) -> Self {
         let padded_vocab = room.vocab.next_multiple_of(GROUP);
         let only_if = |is_needed: bool, words: u32| if is_needed { words } else { 0 };
         let table_bits = |keys: u32| (2 * keys.max(1)).next_power_of_two().ilog2();
-        let entries = (only_if(room.tracks_tokens, room.history) + room.rule_ids).min(room.vocab);
+        let entries = (only_if(room.tracks_tokens, room.history) + room.rule_ids)
+            .min(room.vocab)
+            .next_multiple_of(8);
         let index_bits = table_bits(entries);
         let ngram_bits = table_bits(only_if(room.tracks_ngrams, room.history));
 
@@ -82,7 +90,7 @@ impl Layout {
             index: place(1 << index_bits),
             // A sequence of n ids takes n words, and each list of them one more.
             sequences: place(2 * room.rule_ids),
-            entries: place(entries * Entry::WORDS),
+            entries: place(entries * Entry::FIELDS),
             words: place(0),
             max_len: room.history,
             max_entries: entries,

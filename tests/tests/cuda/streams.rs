@@ -45,10 +45,8 @@ fn the_callers_context_is_left_as_it_was() {
     let current = || {
         let mut context = null_mut();
         // SAFETY: the call only writes its output.
-        assert_eq!(
-            unsafe { sys::cuCtxGetCurrent(&mut context) },
-            sys::CUresult::CUDA_SUCCESS
-        );
+        let code = unsafe { sys::cuCtxGetCurrent(&mut context) };
+        assert_eq!(code, sys::CUresult::CUDA_SUCCESS);
         context
     };
     let work = || {

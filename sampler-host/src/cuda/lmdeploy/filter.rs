@@ -159,7 +159,7 @@ impl Filter {
             stride: sorted.stride as u32,
             described: step.kept,
             outcomes: step.outcomes,
-            probabilities: rows_at(sorted.probabilities.address(), T::DTYPE, shape),
+            probabilities: rows_at(sorted.probabilities.address(), T::KERNEL_DTYPE, shape),
             indices: address(sorted.indices),
             kept: address(sorted.kept),
             statuses: address(sorted.statuses),

@@ -168,7 +168,7 @@ impl<T: Logit + DeviceValue, G: CurandState + DeviceValue> SamplingParams<'_, T,
                 vocab: stride,
                 stride,
             };
-            rows_at(address::<T>(span).0, T::DTYPE, shape)
+            rows_at(address::<T>(span).0, T::KERNEL_DTYPE, shape)
         };
         SortedDraw {
             probabilities: rows(Some(self.logits), self.stride),
