@@ -19,8 +19,6 @@ use report::{Report, Shown};
 /// simulator, and reports no times.
 #[derive(Parser)]
 struct Args {
-    /// Only the tests with this in their names
-    filter: Option<String>,
     /// Do not use compute-sanitizer, which makes the tests much slower
     #[arg(long)]
     no_sanitizer: bool,
@@ -45,11 +43,14 @@ fn run(args: &Args) -> Result<()> {
     let mut report = Report::create(&path)?;
     let sanitizer = bundle::sanitizer().filter(|_| bundle.has_card() && !args.no_sanitizer);
     report.write(&format!(
-        "# GPU check\n\n- Device: {}\n- Commit: {}\n- compute-sanitizer: {}\n- Tests: {}\n\n## Tests\n",
+        "# GPU check\n\n- Device: {}\n- Commit: {}\n- compute-sanitizer: {}\n\n## Tests\n",
         bundle.device(),
         bundle.commit()?,
-        if sanitizer.is_some() { "used" } else { "not used" },
-        args.filter.as_ref().map_or("all".into(), |filter| format!("only `{filter}`")),
+        if sanitizer.is_some() {
+            "used"
+        } else {
+            "not used"
+        },
     ))?;
 
     for name in bundle.tests()? {
@@ -72,7 +73,7 @@ fn run(args: &Args) -> Result<()> {
                 test.arg(&program);
             }
             let title = tool.map_or(name.clone(), |tool| format!("{name}, under {tool}"));
-            report.step(&title, test.args(&args.filter), Shown::Summary)?;
+            report.step(&title, &mut test, Shown::Summary)?;
         }
     }
     let mut torch = bundle.python("torch_cuda_check.py");
