@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fearless_simd::{Fallback, Level};
+use fearless_simd::Fallback;
 
 /// An instruction set that this processor has. All of them give the same bits.
 #[derive(Clone, Copy)]
@@ -52,11 +52,13 @@ pub(super) use {vectorized, with_simd};
 impl InstructionSet {
     /// Those that this processor has, fastest first. The last is portable code.
     pub fn available() -> impl Iterator<Item = Self> {
-        let level = Level::new();
         let tuned: [Option<Token>; _] = cfg_select! {
-            target_arch = "x86_64" => [level.as_avx512().map(Token::Avx512), level.as_avx2().map(Token::Avx2)],
-            target_arch = "aarch64" => [level.as_neon().map(Token::Neon)],
-            _ => { [level.is_fallback().then(|| Token::Portable(Fallback::new())); 0] }
+            target_arch = "x86_64" => [
+                fearless_simd::Level::new().as_avx512().map(Token::Avx512),
+                fearless_simd::Level::new().as_avx2().map(Token::Avx2),
+            ],
+            target_arch = "aarch64" => [fearless_simd::Level::new().as_neon().map(Token::Neon)],
+            _ => [],
         };
         tuned
             .into_iter()

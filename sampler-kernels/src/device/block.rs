@@ -195,11 +195,11 @@ impl Block {
             );
         }
         thread::sync_threads();
-        // SAFETY: the barrier follows the writes.
         #[inline(always)]
         move |warp| {
             value.map(
                 #[inline(always)]
+                // SAFETY: the barrier follows the writes.
                 |at, _| unsafe { shared::load_u32::<CELLS>(cells + warp * CELL + at) },
             )
         }

@@ -105,11 +105,11 @@ impl<'a> Pair<'a> {
     /// `pair` must be what [`locate`] gave.
     #[inline(always)]
     pub unsafe fn new(step: &'a Step, index: u32, pair: RawPair) -> Self {
-        // SAFETY: `locate` checked the row.
         Self {
             step,
             index,
             slot: pair.slot,
+            // SAFETY: `locate` checked the row.
             model: unsafe { Source::new(&step.logits, pair.row, step.vocab) },
         }
     }
@@ -123,10 +123,10 @@ impl<'a> Pair<'a> {
     /// The pair's element of an array that may be null.
     #[inline(always)]
     pub fn optional(&self, array: Address<u32>) -> u32 {
-        // SAFETY: a step's arrays have an element for every pair.
         if array.is_null() {
             NONE
         } else {
+            // SAFETY: a step's arrays have an element for every pair.
             unsafe { *array.at(self.index as usize) }
         }
     }

@@ -153,7 +153,7 @@ impl Source {
     /// Whether `group`, and all before it, can be [loaded whole](Self::load_whole).
     #[inline(always)]
     pub fn has_whole(&self, group: u32) -> bool {
-        (self.start % 16 == 0) & (group < self.vocab / GROUP)
+        self.start.is_multiple_of(16) & (group < self.vocab / GROUP)
     }
 
     /// # Safety
@@ -190,8 +190,8 @@ impl Source {
             ($type:ty, $dtype:expr, $index:expr, $banned:expr) => {{
                 let offset = self.assume($dtype).members(0, 0).offset($index as u32);
                 let first = (self.start as *const $type).wrapping_add(members.first as usize);
-                // SAFETY: the member lies within the row.
                 if offset < left {
+                    // SAFETY: the member lies within the row.
                     u32::from(unsafe { *first.add(offset as usize) })
                 } else {
                     $banned
@@ -215,7 +215,7 @@ impl Source {
         match self.dtype {
             Dtype::F32 => each!(|i| f32::from_bits(words[i])),
             Dtype::F16 => each!(|i| float::widen_f16x2(words[i / 2])[i % 2]),
-            Dtype::Bf16 => each!(|i| f32::from_bits(if i % 2 == 0 {
+            Dtype::Bf16 => each!(|i| f32::from_bits(if i.is_multiple_of(2) {
                 words[i / 2] << 16
             } else {
                 words[i / 2] & 0xffff_0000
@@ -225,8 +225,8 @@ impl Source {
 
     #[inline(always)]
     pub fn load(&self, members: Members) -> [f32; LEN] {
-        // SAFETY: the condition is the one required.
         self.widen(if self.has_whole(members.group()) {
+            // SAFETY: the condition is the one required.
             unsafe { self.load_whole(members) }
         } else {
             self.load_ragged(members)

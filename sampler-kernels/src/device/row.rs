@@ -328,9 +328,9 @@ impl Row for BlockRow<'_> {
         let (view, scanned, max, mut total) = (self.view, self.scanned, self.max(), 0);
         // The sums from `scan` hold for each group whose maximum no entry has raised.
         let has_sums = (cut == Key::FINITE) & !self.shares.is_null();
-        // SAFETY: `scan` wrote a maximum for every group.
         let is_summed = #[inline(always)]
         |group: u32| {
+            // SAFETY: `scan` wrote a maximum for every group.
             view.entries() == 0 || view.group_max(group) == unsafe { *scanned.add(group as usize) }
         };
         if has_sums {

@@ -236,10 +236,10 @@ impl Tile<'_> {
     #[inline(always)]
     unsafe fn load_whole(&self, source: Source) -> Loaded {
         let members = each!(|i in 4| source.members(self.group + i as u32 * APART, self.lane));
-        // SAFETY: the caller's promise.
         Loaded {
             source,
             members,
+            // SAFETY: the caller's promise.
             packed: each!(|i in 4| unsafe { source.load_whole(members[i]) }),
         }
     }
