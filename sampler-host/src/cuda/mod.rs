@@ -21,7 +21,16 @@
 //! ```
 //!
 //! Everything runs in the device's primary context, so pointers from cudarc, candle and PyTorch are
-//! valid here. Calls work from any thread, and leave its current context as it was.
+//! valid here. Lend them with [`DeviceSpan::from_raw`], and a stream with [`Stream::from_raw`] and
+//! [`CudaSampler::with_stream`]; `examples/cudarc` in the repository does both. Calls work from any
+//! thread, and leave its current context as it was.
+//!
+//! # Building
+//!
+//! The kernels ship as PTX, so the build only links the driver's library. It looks for a CUDA toolkit
+//! in the usual places. On Linux without one it stops with "Could not find a cuda installation": set
+//! `CUDA_LIBRARY_PATH` to a folder in which `lib64/libcuda.so` is a link to the driver's
+//! `libcuda.so.1`. The program then needs that library to start, even if it uses only the CPU.
 
 mod arrays;
 mod batch;
