@@ -1,0 +1,32 @@
+# Shared by the scripts here. Sourcing it moves to the root of the checkout.
+set -euo pipefail
+shopt -s inherit_errexit
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# Prints a command, then runs it.
+show() {
+    echo "+ $*" >&2
+    "$@"
+}
+
+# Runs a command with the simulator as its CUDA driver, which linking the feature `cuda` needs.
+sim() {
+    show cargo xtask sim -- "$@"
+}
+
+# The README's first code block in a language.
+readme_block() {
+    awk -v fence='```'"$1" '$0 == fence { inside = 1; next } inside && /^```/ { exit } inside' README.md |
+        grep '' || fail "README.md has no $1 block"
+}
+
+readme_command() {
+    readme_block sh | sed -n '1 { s/ *#.*//; p }'
+}
