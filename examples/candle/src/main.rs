@@ -2,8 +2,12 @@
 //!
 //! `cargo run --release -p example-candle --features candle`
 //!
-//! A seed gives other tokens than it does in candle, since the noise differs. And with no
-//! temperature but a top-k or top-p, candle is greedy where this library samples at temperature 1.
+//! Three things change:
+//!
+//! - A seed gives other tokens, since the noise differs.
+//! - A top-p without a temperature is greedy in candle. Here it samples at temperature 1.
+//! - After top-k, candle's top-p is a part of the whole row's probability. Here it is a part of what
+//!   top-k kept, so it may keep fewer tokens.
 
 use anyhow::{Result, ensure};
 use candle_core::{DType, Device, Tensor};

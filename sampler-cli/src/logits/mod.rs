@@ -26,7 +26,7 @@ const DEFAULT_TENSOR: &str = "logits";
 /// The arguments that name a file of logits and rows in it.
 #[derive(Debug, clap::Args)]
 pub struct LogitsArgs {
-    /// Logits as .npy, safetensors or JSON, of shape [V], [B, V] or [B, T, V]; `-` is standard input
+    /// Logits as .npy, safetensors or JSON, of shape `[V]`, `[B, V]` or `[B, T, V]`; `-` is standard input
     pub file: PathBuf,
     /// Use only this row, counting from 0
     #[arg(long, value_name = "N")]
