@@ -4,7 +4,7 @@
 //! then bans and the mask. Each operation rounds to f32. Overflow is clamped; -inf stays.
 
 use crate::outcome::Kept;
-use crate::slot::{Entry, Feature, Slot};
+use crate::slot::{Entry, Feature, Settings, Slot};
 
 /// The logit of a token that cannot be drawn.
 pub const BANNED: f32 = f32::NEG_INFINITY;
@@ -131,28 +131,42 @@ impl<'a> Edits<'a> {
 
     /// The edits that are particular to one token: all between the dense bias and the mask.
     #[inline(always)]
-    pub fn apply_entry(&self, logit: f32, entry: &Entry) -> f32 {
-        let settings = &self.slot.header.settings;
+    fn apply_entry(&self, logit: f32, entry: &Entry) -> f32 {
         let mut logit = logit;
         if entry.rules != 0 && !self.is_processed {
             logit = add_bias(logit, entry.bias);
         }
-        if logit == BANNED || self.slot.bans(entry, self.holds_end) {
-            return BANNED;
+        if self.slot.bans(entry, self.holds_end) {
+            BANNED
+        } else {
+            self.penalise(logit, entry.seen, entry.counted)
         }
-        if entry.seen != 0 {
-            let penalty = settings.repetition_penalty;
-            logit = finite(if logit > 0.0 {
-                logit / penalty
-            } else {
-                logit * penalty
-            });
+    }
+
+    /// The three penalties, given an entry's counts. It has no branch, so that loops vectorise.
+    #[inline(always)]
+    pub fn penalise(&self, logit: f32, seen: u32, counted: u32) -> f32 {
+        let Settings {
+            repetition_penalty,
+            frequency_penalty,
+            presence_penalty,
+            ..
+        } = self.slot.header.settings;
+        let scaled = finite(if logit > 0.0 {
+            logit / repetition_penalty
+        } else {
+            logit * repetition_penalty
+        });
+        let scaled = if seen != 0 { scaled } else { logit };
+        let lowered =
+            finite(finite(scaled - counted as i32 as f32 * frequency_penalty) - presence_penalty);
+        if logit == BANNED {
+            BANNED
+        } else if counted != 0 {
+            lowered
+        } else {
+            scaled
         }
-        if entry.counted != 0 {
-            logit = finite(logit - entry.counted as f32 * settings.frequency_penalty);
-            logit = finite(logit - settings.presence_penalty);
-        }
-        logit
     }
 
     /// Every edit of one token.

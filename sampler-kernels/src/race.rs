@@ -2,7 +2,7 @@
 
 use crate::mass::Weigher;
 use crate::math::{at_least, exp, fma, neg_ln_complement};
-use crate::noise::{Luck, Noise};
+use crate::noise::{Luck, Noise, Words};
 use crate::outcome::Kept;
 use crate::rank::Key;
 
@@ -98,6 +98,15 @@ impl Race {
             self.max,
         );
         at_least(needed, self.cut.logit())
+    }
+
+    /// Whether a token that its group's luck does not rule out may reach `lead`. All but the leader
+    /// also need luck of their own, which has no division by the group's size to help it.
+    #[inline(always)]
+    pub fn may_reach(&self, lead: f32, logit: f32, id: u32) -> bool {
+        const LN_GROUP: f32 = crate::GROUP.ilog2() as f32 * core::f32::consts::LN_2;
+        let Words { is_leader, own, .. } = self.noise.words(id);
+        is_leader | (logit >= self.least_logit(lead + LN_GROUP, Luck::of(own)))
     }
 
     /// Scores a token that passes the cut. Only a redraw asks for the draft's logit.

@@ -1,6 +1,7 @@
 //! The CPU back end.
 
 mod isa;
+mod overlay;
 mod race;
 mod row;
 mod scan;
@@ -195,7 +196,7 @@ impl CpuSampler {
             },
             slots: Registry::new(capacity.slots),
             plain: HostSlot::new(&Sequence::new(SamplingParams::default()), vocab, 0),
-            workers: Workers::new(threads, instruction_set, vocab, capacity.pairs()),
+            workers: Workers::new(threads, instruction_set, &capacity),
             capacity,
         })
     }

@@ -8,7 +8,7 @@ use sampler_kernels::race::{Race, Runner};
 use sampler_kernels::rank::Key;
 
 use super::scan::largest;
-use super::source::{GROUP, Source, at_least, kept_by, set_bits};
+use super::source::{GROUP, Source, Spare, at_least, set_bits};
 use super::view::View;
 use super::weigh::add_rough;
 
@@ -23,16 +23,27 @@ pub(super) fn race_list(
     draft: Option<&Source>,
     mut best: Runner,
 ) -> Runner {
-    for heat in keys.chunks(HEAT) {
-        let mut ids = [0; HEAT];
+    for keys in keys.chunks(4 * HEAT) {
+        let (mut ids, mut noise, padded) = (
+            [0; 4 * HEAT],
+            [0.0; 4 * HEAT],
+            keys.len().next_multiple_of(HEAT),
+        );
         ids.iter_mut()
-            .zip(heat)
+            .zip(keys)
             .for_each(|(id, key)| *id = key.id());
-        let mut noise = [0.0; HEAT];
-        for (noise, &id) in noise.iter_mut().zip(&ids) {
-            *noise = race.noise.ln_exponential(id);
+        // All noise comes first, so that its long chains of multiplications overlap.
+        for (noise, ids) in noise[..padded]
+            .as_chunks_mut::<HEAT>()
+            .0
+            .iter_mut()
+            .zip(ids.as_chunks::<HEAT>().0)
+        {
+            for (noise, &id) in noise.iter_mut().zip(ids) {
+                *noise = race.noise.ln_exponential(id);
+            }
         }
-        for (&key, &noise) in heat.iter().zip(&noise) {
+        for (&key, &noise) in keys.iter().zip(&noise) {
             let runner = race.runner(key, noise, || {
                 draft.map_or(BANNED, |draft| draft.logit(key.id()))
             });
@@ -50,26 +61,31 @@ impl<S: Simd> View<'_, S> {
     pub fn prospects(&self, race: &Race, luck: &mut [u8]) -> Prospects {
         let (simd, mut best_lead) = (self.simd, BANNED);
         let mut weights = [S::f32s::splat(simd, 0.0); 2];
+        // All noise comes first, so that its long chains of multiplications overlap.
+        for (chunk, luck) in luck.as_chunks_mut::<64>().0.iter_mut().enumerate() {
+            if self.reaching(chunk, race.cut) != 0 {
+                let mut packed = [0; 16];
+                for (quad, packed) in (16 * chunk as u32..).zip(&mut packed) {
+                    *packed = Luck::of_quad(race.noise.high_words(quad));
+                }
+                for (luck, packed) in luck.as_chunks_mut().0.iter_mut().zip(packed) {
+                    *luck = packed.to_le_bytes();
+                }
+            }
+        }
         let chunks = self
             .maxima
             .as_chunks::<64>()
             .0
             .iter()
-            .zip(luck.as_chunks_mut::<64>().0);
+            .zip(luck.as_chunks::<64>().0);
         for (chunk, (maxima, luck)) in chunks.enumerate() {
             let running = self.reaching(chunk, race.cut);
             if running == 0 {
                 continue;
             }
-            let mut packed = [0; 16];
-            for (quad, packed) in (16 * chunk as u32..).zip(&mut packed) {
-                *packed = Luck::of_quad(race.noise.high_words(quad));
-            }
-            for (luck, packed) in luck.as_chunks_mut().0.iter_mut().zip(packed) {
-                *luck = packed.to_le_bytes();
-            }
             let mut leads = [0.0; 64];
-            for ((lead, &max), &luck) in leads.iter_mut().zip(maxima).zip(&*luck) {
+            for ((lead, &max), &luck) in leads.iter_mut().zip(maxima).zip(luck) {
                 let possible = race.best_lead(max, Luck(luck));
                 *lead = if max >= race.cut.logit() {
                     possible
@@ -95,8 +111,8 @@ impl<S: Simd> View<'_, S> {
         luck: &[u8],
         draft: Option<&Source>,
     ) -> Runner {
-        let (simd, mut best, mut spare) = (self.simd, Runner::NOBODY, [0.0; GROUP]);
-        let (mut queue, mut queued) = ([Key(0); GROUP + HEAT], 0);
+        let (simd, mut best, mut spare) = (self.simd, Runner::NOBODY, Spare::new());
+        let (mut hopefuls, mut finalists) = (Queue::new(), Queue::new());
         let chunks = self
             .maxima
             .as_chunks::<64>()
@@ -114,20 +130,80 @@ impl<S: Simd> View<'_, S> {
             }
             for offset in set_bits(at_least(simd, &slack, 0.0) & self.reaching(chunk, race.cut)) {
                 let group = 64 * chunk + offset;
-                let logits = self.source.group(group, &mut spare);
+                let logits = self.group(group, &mut spare);
                 let hopeful = at_least(simd, logits, race.least_logit(lead, Luck(luck[offset])));
-                for member in set_bits(hopeful & kept_by(simd, logits, group, race.cut)) {
-                    queue[queued] = Key::new(logits[member], (group * GROUP + member) as u32);
-                    queued += 1;
+                for member in set_bits(hopeful) {
+                    hopefuls.push(logits[member], (group * GROUP + member) as u32);
                 }
-                if queued >= HEAT {
-                    let left = queued % HEAT;
-                    best = race_list(&queue[left..queued], race, draft, best);
-                    // Whoever cannot reach the best so far need not run.
-                    (lead, queued) = (lead.max(race.lead(&best)), left);
+                while hopefuls.len >= HEAT {
+                    hopefuls.run_heat(lead, race, &mut finalists);
+                    if finalists.len >= HEAT {
+                        best = finalists.run_final(race, draft, best);
+                        // Whoever cannot reach the best so far need not run.
+                        lead = lead.max(race.lead(&best));
+                    }
                 }
             }
         }
-        race_list(&queue[..queued], race, draft, best)
+        if hopefuls.len + finalists.len > HEAT {
+            hopefuls.run_heat(lead, race, &mut finalists);
+        }
+        for place in 0..hopefuls.len {
+            finalists.push(hopefuls.logits[place], hopefuls.ids[place]);
+        }
+        finalists.run_final(race, draft, best)
+    }
+}
+
+/// Tokens that wait until there are enough to fill a vector.
+struct Queue {
+    logits: [f32; GROUP + HEAT],
+    ids: [u32; GROUP + HEAT],
+    len: usize,
+}
+
+impl Queue {
+    #[inline(always)]
+    fn new() -> Self {
+        Self {
+            logits: [0.0; _],
+            ids: [0; _],
+            len: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, logit: f32, id: u32) {
+        (self.logits[self.len], self.ids[self.len]) = (logit, id);
+        self.len += 1;
+    }
+
+    /// Takes the last tokens out, and passes on the few that may reach `lead`.
+    #[inline(always)]
+    fn run_heat(&mut self, lead: f32, race: &Race, finalists: &mut Self) {
+        let start = self.len.saturating_sub(HEAT);
+        let (logits, ids) = (&self.logits[start..][..HEAT], &self.ids[start..][..HEAT]);
+        let mut passes = [0; HEAT];
+        for lane in 0..HEAT {
+            passes[lane] = u32::from(race.may_reach(lead, logits[lane], ids[lane])) << lane;
+        }
+        for lane in
+            set_bits(u64::from(passes.iter().sum::<u32>()) & ((1 << (self.len - start)) - 1))
+        {
+            finalists.push(logits[lane], ids[lane]);
+        }
+        self.len = start;
+    }
+
+    /// Takes all tokens out, and scores those that run.
+    #[inline(always)]
+    fn run_final(&mut self, race: &Race, draft: Option<&Source>, best: Runner) -> Runner {
+        let (mut keys, mut len) = ([Key(0); 2 * HEAT], 0);
+        for place in 0..std::mem::take(&mut self.len) {
+            keys[len] = Key::new(self.logits[place], self.ids[place]);
+            // So far only logits were compared, which lets through some that tie with the cut.
+            len += usize::from(keys[len] >= race.cut);
+        }
+        race_list(&keys[..len], race, draft, best)
     }
 }

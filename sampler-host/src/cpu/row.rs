@@ -11,7 +11,7 @@ use sampler_kernels::slot::Slot;
 
 use super::isa::vectorized;
 use super::race::race_list;
-use super::scan::{apply_edits, largest, scan};
+use super::scan::{largest, scan};
 use super::source::Source;
 use super::view::{View, sort};
 use super::workspace::{Input, Scratch};
@@ -32,6 +32,7 @@ macro_rules! view {
         View {
             simd: $row.simd,
             source: &$row.source,
+            overlay: &$row.scratch.overlay,
             maxima: if $row.source.edits.is_some() {
                 &$row.scratch.edited_maxima
             } else {
@@ -59,7 +60,7 @@ impl<'a, S: Simd> CpuRow<'a, S> {
 
 // The plan calls most passes from several places, so they are kept out of line.
 impl<S: Simd> Row for CpuRow<'_, S> {
-    const PATIENCE: f32 = 0.0;
+    const PATIENCE: f32 = 0.25;
 
     #[inline(never)]
     fn summarise(&mut self, holds_end: bool) -> f32 {
@@ -77,11 +78,11 @@ impl<S: Simd> Row for CpuRow<'_, S> {
                 let Scratch {
                     maxima,
                     edited_maxima,
-                    stale,
+                    overlay,
                     ..
                 } = self.scratch;
                 edited_maxima.copy_from_slice(maxima);
-                apply_edits(self.simd, &self.source, edits, edited_maxima, stale);
+                overlay.apply(self.simd, &self.source, edits, edited_maxima);
             }
             self.max = largest(self.simd, view!(self).maxima);
         });
@@ -94,7 +95,7 @@ impl<S: Simd> Row for CpuRow<'_, S> {
         if self.input.processed.is_some() {
             self.scan();
         }
-        self.max = largest(self.simd, &self.scratch.maxima);
+        self.max = vectorized!(self.simd, largest(self.simd, &self.scratch.maxima));
         self.max
     }
 

@@ -1,9 +1,9 @@
 //! The one pass over a whole row, which finds each group's maximum.
 
 use fearless_simd::prelude::*;
-use sampler_kernels::edit::{BANNED, Edits, is_valid};
+use sampler_kernels::edit::{BANNED, is_valid};
 
-use super::source::{GROUP, Group, Source, widen_bf16, widen_f16};
+use super::source::{GROUP, Group, Source, Spare, widen_bf16, widen_f16};
 use crate::logits::Values;
 
 /// Writes the maxima of the unedited row. Returns whether every logit is valid.
@@ -16,16 +16,32 @@ pub(super) fn scan<S: Simd>(simd: S, values: Values, maxima: &mut [f32]) -> bool
         Values::F16(bits) => scan_16(simd, bits, &mut maxima[..bulk], 0x7c00, widen_f16),
         Values::Bf16(bits) => scan_16(simd, bits, &mut maxima[..bulk], 0x7f80, widen_bf16),
     };
-    let (source, mut spare, mut is_all_valid) = (Source::unedited(values), [0.0; GROUP], true);
+    let (source, mut spare, mut is_all_valid) = (Source::unedited(values), Spare::new(), true);
     let first = if is_clean { bulk } else { 0 };
     for (group, max) in maxima[..source.groups()].iter_mut().enumerate().skip(first) {
-        let logits = source.group(group, &mut spare);
+        let logits = source.unedited_group(group, &mut spare);
         is_all_valid &= logits
             .iter()
             .fold(true, |all, &logit| all & is_valid(logit));
         *max = largest(simd, logits);
     }
     is_all_valid
+}
+
+/// Asks for the group that lies some way past `group`. The hardware stops at each page's end.
+#[inline(always)]
+fn prefetch<T>(group: &[T; GROUP]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..size_of_val(group) / 64 {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        const AHEAD: usize = 4096;
+        // SAFETY: every x86-64 has SSE, and a prefetch may name any address.
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T0>(group.as_ptr().cast::<i8>().wrapping_add(AHEAD + 64 * line))
+        };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = group;
 }
 
 /// The largest of a whole number of vectors.
@@ -97,6 +113,7 @@ fn scan_f32<S: Simd>(simd: S, values: &[f32], maxima: &mut [f32]) -> bool {
         let merged = merge_lanes!(
             lanes,
             |index| {
+                prefetch(&groups[index]);
                 let mut max = S::f32s::from_slice(simd, &groups[index][..lanes]);
                 let mut group_sum = max;
                 for values in groups[index].chunks_exact(lanes).skip(1) {
@@ -135,6 +152,7 @@ fn scan_16<S: Simd>(
         let merged: S::i32s = merge_lanes!(
             lanes,
             |index| {
+                prefetch(&groups[index]);
                 let mut max = S::i16s::splat(simd, i16::MIN);
                 for bits in groups[index].chunks_exact(2 * lanes) {
                     let unsigned = S::u16s::from_slice(simd, bits);
@@ -157,47 +175,4 @@ fn scan_16<S: Simd>(
         }
     }
     unsigned_max.reduce_max() <= 0x8000 | infinity && ordered_max.reduce_max() < infinity.into()
-}
-
-/// Turns the maxima of the unedited row into those of the edited one. `stale` is scratch.
-#[inline(always)]
-pub(super) fn apply_edits<S: Simd>(
-    simd: S,
-    source: &Source,
-    edits: &Edits,
-    maxima: &mut [f32],
-    stale: &mut [u32],
-) {
-    let entries = edits.slot.header.state.entries;
-    let mut count = 0;
-    if edits.has_dense_bias() || edits.has_mask() {
-        for (group, max) in (0..).zip(&mut maxima[..source.groups()]) {
-            let is_open = edits.allowed_in(group) != 0;
-            *max = if is_open { *max } else { BANNED };
-            stale[count] = group;
-            count += usize::from(is_open && edits.touches(group));
-        }
-    } else {
-        // A group is read again only if the token that held its maximum has fallen. NaN marks it.
-        for place in 0..entries {
-            let entry = edits.slot.entry(place);
-            let (group, before) = (
-                entry.token / GROUP as u32,
-                source.unedited_logit(entry.token),
-            );
-            let (max, after) = (
-                &mut maxima[group as usize],
-                edits.apply_entry(before, &entry),
-            );
-            let has_fallen = (before == *max) & (after < before);
-            let raised = if after > *max { after } else { *max };
-            *max = if has_fallen { f32::NAN } else { raised };
-            stale[count] = group;
-            count += usize::from(has_fallen);
-        }
-    }
-    let mut spare = [0.0; GROUP];
-    for &group in &stale[..count] {
-        maxima[group as usize] = largest(simd, source.group(group as usize, &mut spare));
-    }
 }

@@ -4,12 +4,24 @@ use fearless_simd::prelude::*;
 use sampler_kernels::edit::{BANNED, Edits, add_bias};
 use sampler_kernels::rank::Key;
 
+use super::overlay::Overlay;
 use crate::logits::Values;
 
 pub(super) const GROUP: usize = sampler_kernels::GROUP as usize;
 
 /// The logits of one group.
 pub(super) type Group = [f32; GROUP];
+
+/// Room for a group that has to be widened or edited. Aligned, so that loads can take its stores.
+#[repr(align(64))]
+pub(super) struct Spare(Group);
+
+impl Spare {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self([0.0; GROUP])
+    }
+}
 
 #[inline(always)]
 pub(super) fn widen_bf16(bits: u16) -> f32 {
@@ -33,10 +45,7 @@ pub(super) fn widen_f16(bits: u16) -> f32 {
 #[inline(always)]
 fn widen_into(values: Values, out: &mut [f32]) {
     match values {
-        Values::F32(values) => out
-            .iter_mut()
-            .zip(values)
-            .for_each(|(out, &value)| *out = value),
+        Values::F32(values) => out[..values.len()].copy_from_slice(values),
         Values::F16(bits) => out
             .iter_mut()
             .zip(bits)
@@ -102,62 +111,69 @@ impl<'a> Source<'a> {
     /// A group's edited logits, with bans past the end of the row. `spare` is used only if the row
     /// does not hold them as they are.
     #[inline(always)]
-    pub fn group<'b>(&'b self, group: usize, spare: &'b mut Group) -> &'b Group {
-        let (start, index) = (group * GROUP, group as u32);
-        let edits = self.edits.as_ref().filter(|edits| edits.touches(index));
-        if let (Values::F32(values), None) = (self.values, edits)
-            && let Some(logits) = values[start..].first_chunk()
+    pub fn group<'b, S: Simd>(
+        &'b self,
+        simd: S,
+        overlay: &Overlay,
+        group: usize,
+        spare: &'b mut Spare,
+    ) -> &'b Group {
+        let Some(edits) = &self.edits else {
+            return self.unedited_group(group, spare);
+        };
+        let allowed = edits.allowed_in(group as u32);
+        if !(edits.has_dense_bias() | overlay.has_any_in(group) | (allowed != u64::MAX)) {
+            return self.unedited_group(group, spare);
+        }
+        let Spare(spare) = spare;
+        self.widen(group, spare);
+        if edits.has_dense_bias() {
+            let biases: [u32; GROUP] = edits.slot.dense_bias_bits((group * GROUP) as u32);
+            for (logit, &bias) in spare.iter_mut().zip(&biases) {
+                *logit = add_bias(*logit, f32::from_bits(bias));
+            }
+        }
+        if allowed != u64::MAX {
+            for (index, lanes) in spare.chunks_exact_mut(S::f32s::LEN).enumerate() {
+                let mask = S::mask32s::from_bitmask(simd, allowed >> (index * S::f32s::LEN));
+                mask.select(
+                    S::f32s::from_slice(simd, lanes),
+                    S::f32s::splat(simd, BANNED),
+                )
+                .store_slice(lanes);
+            }
+        }
+        overlay.patch(group, spare);
+        spare
+    }
+
+    /// The same without the edits.
+    #[inline(always)]
+    pub fn unedited_group<'b>(&'b self, group: usize, spare: &'b mut Spare) -> &'b Group {
+        if let Values::F32(values) = self.values
+            && let Some(logits) = values[group * GROUP..].first_chunk()
         {
             return logits;
         }
-        if start + GROUP <= self.values.len() {
-            widen_into(self.values.slice(start, GROUP), spare);
-        } else {
-            self.widen_last(start, spare);
-        }
-        if let Some(edits) = edits {
-            edit(edits, index, spare);
-        }
+        let Spare(spare) = spare;
+        self.widen(group, spare);
         spare
+    }
+
+    #[inline(always)]
+    fn widen(&self, group: usize, logits: &mut Group) {
+        let start = group * GROUP;
+        if start + GROUP <= self.values.len() {
+            widen_into(self.values.slice(start, GROUP), logits);
+        } else {
+            self.widen_last(start, logits);
+        }
     }
 
     #[cold]
     fn widen_last(&self, start: usize, logits: &mut Group) {
         logits.fill(BANNED);
         widen_into(self.values.slice(start, self.values.len() - start), logits);
-    }
-}
-
-/// [`Edits::apply`] for a whole group.
-#[inline(always)]
-fn edit(edits: &Edits, group: u32, logits: &mut Group) {
-    let first = group * GROUP as u32;
-    if edits.has_dense_bias() {
-        let biases: [u32; GROUP] = edits.slot.dense_bias_bits(first);
-        for (logit, bias) in logits.iter_mut().zip(biases) {
-            *logit = add_bias(*logit, f32::from_bits(bias));
-        }
-    }
-    let allowed = edits.allowed_in(group);
-    for member in set_bits(edits.entries_in(group) & allowed) {
-        logits[member] =
-            edits.apply_entry(logits[member], &edits.slot.entry_of(first + member as u32));
-    }
-    if allowed != u64::MAX {
-        for (half, word) in logits
-            .as_chunks_mut::<32>()
-            .0
-            .iter_mut()
-            .zip([allowed as u32, (allowed >> 32) as u32])
-        {
-            for (bit, logit) in half.iter_mut().enumerate() {
-                *logit = if word & (1 << bit) != 0 {
-                    *logit
-                } else {
-                    BANNED
-                };
-            }
-        }
     }
 }
 

@@ -6,6 +6,7 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use super::{InstructionSet, Workspace};
+use crate::Capacity;
 
 /// Below this many logits in a call, waking other threads costs more than it saves.
 const LOGITS_WORTH_SHARING: usize = 1 << 18;
@@ -32,18 +33,21 @@ pub(super) struct Workers {
 }
 
 impl Workers {
-    pub fn new(
-        threads: Threads,
-        instruction_set: InstructionSet,
-        vocab: usize,
-        most_rows: usize,
-    ) -> Self {
+    pub fn new(threads: Threads, instruction_set: InstructionSet, capacity: &Capacity) -> Self {
+        let (vocab, most_rows) = (capacity.vocab, capacity.pairs());
         let count = match &threads {
             Threads::Rayon if most_rows > 1 => rayon::current_num_threads(),
             Threads::Pool(pool) => pool.current_num_threads(),
             Threads::Rayon | Threads::None => 1,
         };
-        let workspaces = vec![Workspace::new(instruction_set, vocab); count.min(most_rows)];
+        let workspaces = vec![
+            Workspace::new(
+                instruction_set,
+                vocab,
+                vocab.min(capacity.history + capacity.rule_ids)
+            );
+            count.min(most_rows)
+        ];
         Self {
             threads,
             workspaces,

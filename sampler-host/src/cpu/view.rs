@@ -5,13 +5,15 @@ use sampler_kernels::edit::BANNED;
 use sampler_kernels::plan::bisect;
 use sampler_kernels::rank::{Key, Span};
 
-use super::source::{GROUP, Source, at_least, kept_by, set_bits};
+use super::overlay::Overlay;
+use super::source::{GROUP, Group, Source, Spare, at_least, kept_by, set_bits};
 
 /// A row and its group maxima, which are padded with bans to a multiple of 64.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a, S> {
     pub simd: S,
     pub source: &'a Source<'a>,
+    pub overlay: &'a Overlay,
     pub maxima: &'a [f32],
     pub max: f32,
 }
@@ -20,11 +22,11 @@ pub(super) struct View<'a, S> {
 /// not always be inlined, and would then lose the instruction set.
 macro_rules! for_each_reaching {
     ($view:expr, $cut:expr, |$group:ident, $logits:ident| $body:block) => {
-        let mut spare = [0.0; GROUP];
+        let mut spare = Spare::new();
         for chunk in 0..$view.maxima.len() / 64 {
             for offset in set_bits($view.reaching(chunk, $cut)) {
                 let $group = 64 * chunk + offset;
-                let $logits = $view.source.group($group, &mut spare);
+                let $logits = $view.group($group, &mut spare);
                 $body
             }
         }
@@ -43,6 +45,11 @@ fn first_bits(count: usize) -> u64 {
 }
 
 impl<S: Simd> View<'_, S> {
+    #[inline(always)]
+    pub fn group<'b>(&'b self, group: usize, spare: &'b mut Spare) -> &'b Group {
+        self.source.group(self.simd, self.overlay, group, spare)
+    }
+
     /// A bit for each of 64 groups whose maximum passes `cut`, if groups from `first_late` on lose
     /// a tie with it.
     #[inline(always)]
@@ -99,11 +106,11 @@ impl<S: Simd> View<'_, S> {
         // With few groups to a token wanted, their maxima say little, so tokens are counted.
         let by_tokens = self.count_groups(Key::FINITE) < k + k / 2;
         let mut least = S::f32s::splat(self.simd, self.max);
-        let mut spare = [0.0; GROUP];
+        let mut spare = Spare::new();
         if by_tokens {
             for group in 0..self.source.groups() {
                 if self.maxima[group] != BANNED {
-                    least = self.least_finite(least, self.source.group(group, &mut spare));
+                    least = self.least_finite(least, self.group(group, &mut spare));
                 }
             }
         } else {

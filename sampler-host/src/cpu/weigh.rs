@@ -5,7 +5,7 @@ use sampler_kernels::mass::{Mass, Weigher, mass};
 use sampler_kernels::plan::{Crossing, Measure, RoughMass, Sweep};
 use sampler_kernels::rank::{Key, Span};
 
-use super::source::{GROUP, Group, at_least, kept_by, set_bits};
+use super::source::{GROUP, Group, Spare, at_least, kept_by, set_bits};
 use super::view::{View, for_each_reaching};
 
 /// One bin of a radix pass.
@@ -74,7 +74,7 @@ impl<S: Simd> View<'_, S> {
 
     #[inline(always)]
     fn sum_mass(&self, cut: Key, weigher: Weigher) -> Mass {
-        let (simd, mut total, mut spare) = (self.simd, 0, [0.0; GROUP]);
+        let (simd, mut total, mut spare) = (self.simd, 0, Spare::new());
         for (chunk, maxima) in self.maxima.as_chunks::<64>().0.iter().enumerate() {
             let reaching = self.reaching(chunk, cut);
             if reaching == 0 {
@@ -86,7 +86,7 @@ impl<S: Simd> View<'_, S> {
             }
             for offset in set_bits(reaching & at_least(simd, &weights, 1.0)) {
                 let group = 64 * chunk + offset;
-                let logits = self.source.group(group, &mut spare);
+                let logits = self.group(group, &mut spare);
                 let shares = shares(weigher, logits, maxima[offset]);
                 let mut sum = S::i32s::splat(simd, 0);
                 if cut == Key::FINITE {
@@ -117,7 +117,7 @@ impl<S: Simd> View<'_, S> {
 
     #[inline(always)]
     fn sum_roughly(&self, cut: Key, weigher: Weigher, sweep: Sweep) -> RoughMass {
-        let (simd, mut spare) = (self.simd, [0.0; GROUP]);
+        let (simd, mut spare) = (self.simd, Spare::new());
         let zeros = [S::f32s::splat(simd, 0.0); 2];
         let (mut read, mut of_maxima) = (zeros, zeros);
         for (chunk, maxima) in self.maxima.as_chunks::<64>().0.iter().enumerate() {
@@ -127,13 +127,13 @@ impl<S: Simd> View<'_, S> {
             if sweep == Sweep::Reaching {
                 add_rough(simd, &mut of_maxima, weigher, maxima, self.max, reaching);
                 for offset in set_bits(reaching) {
-                    let logits = self.source.group(64 * chunk + offset, &mut spare);
+                    let logits = self.group(64 * chunk + offset, &mut spare);
                     let kept = kept_by(simd, logits, 64 * chunk + offset, cut);
                     add_rough(simd, &mut sums, weigher, logits, self.max, kept);
                 }
             } else {
                 for offset in set_bits(!reaching & at_least(simd, maxima, f32::MIN)) {
-                    let logits = self.source.group(64 * chunk + offset, &mut spare);
+                    let logits = self.group(64 * chunk + offset, &mut spare);
                     add_rough(simd, &mut sums, weigher, logits, self.max, 0);
                 }
             }

@@ -9,6 +9,7 @@ use sampler_kernels::rank::{Key, Span};
 use sampler_kernels::slot::Slot;
 
 use super::isa::{InstructionSet, with_simd};
+use super::overlay::Overlay;
 use super::row::CpuRow;
 use super::source::{GROUP, Source};
 use super::weigh::Bin;
@@ -35,27 +36,26 @@ impl<'a> Input<'a> {
     }
 }
 
-/// 48 KiB, and 13 bytes for each group of 64 logits.
+/// 48 KiB, 17 bytes for each group of 64 logits, and 8 for each entry.
 #[derive(Clone, Default)]
 pub(super) struct Scratch {
     vocab: usize,
     pub maxima: Vec<f32>,
     pub edited_maxima: Vec<f32>,
-    pub stale: Vec<u32>,
+    pub overlay: Overlay,
     pub luck: Vec<u8>,
     pub list: Vec<Key>,
     pub bins: Vec<Bin>,
 }
 
 impl Scratch {
-    fn new(vocab: usize) -> Self {
+    fn new(vocab: usize, entries: usize) -> Self {
         let groups = vocab.div_ceil(GROUP).next_multiple_of(64);
         Self {
             vocab,
             maxima: vec![BANNED; groups],
             edited_maxima: vec![BANNED; groups],
-            // One more, since a group is written before it is known to count.
-            stale: vec![0; groups + 1],
+            overlay: Overlay::new(groups, entries),
             luck: vec![0; groups],
             list: vec![Key(0); LIST_CAPACITY as usize],
             bins: vec![Bin::default(); Span::BINS as usize],
@@ -70,17 +70,18 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(instruction_set: InstructionSet, vocab: usize) -> Self {
+    /// One that needs no more memory for slots with up to `entries` entries.
+    pub fn new(instruction_set: InstructionSet, vocab: usize, entries: usize) -> Self {
         Self {
             instruction_set,
-            scratch: Scratch::new(vocab),
+            scratch: Scratch::new(vocab, entries),
         }
     }
 
     /// Does a job, without recording its token. `top` takes the most likely tokens.
     pub fn step(&mut self, input: Input, slot: Slot, job: &Job, top: &mut [TopToken]) -> Report {
         if self.scratch.vocab != input.model.len() {
-            self.scratch = Scratch::new(input.model.len());
+            self.scratch = Scratch::new(input.model.len(), 0);
         }
         let (scratch, source) = (&mut self.scratch, Source::unedited(input.model));
         with_simd!(self.instruction_set, simd => {

@@ -11,7 +11,11 @@ use crate::rank::Key;
 #[inline(always)]
 pub(super) fn draw<R: Row>(row: &mut R, field: &Field, mut race: Race) -> Key {
     loop {
-        let winner = if field.listed != 0 { row.race_list(field.listed, &race) } else { race_lazily(row, &race) };
+        let winner = if field.listed != 0 {
+            row.race_list(field.listed, &race)
+        } else {
+            race_lazily(row, &race)
+        };
         if winner.is_somebody() {
             return winner.key;
         }

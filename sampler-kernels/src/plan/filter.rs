@@ -20,7 +20,10 @@ pub(super) struct Field {
 #[inline(always)]
 pub(super) fn filter<R: Row>(row: &mut R, settings: &Settings, top_p: f32) -> Field {
     if settings.has(Feature::Greedy) {
-        return Field { cut: row.first(), listed: 0 };
+        return Field {
+            cut: row.first(),
+            listed: 0,
+        };
     }
     let (top_k, weigher) = (settings.top_k, settings.weigher);
     if top_k <= MAX_SHORTLIST {
@@ -33,7 +36,10 @@ pub(super) fn filter<R: Row>(row: &mut R, settings: &Settings, top_p: f32) -> Fi
         if row.listed(listed - 1) < min_p_cut {
             listed = listed_within(row, listed, min_p_cut);
         }
-        return Field { cut: row.listed(listed - 1), listed };
+        return Field {
+            cut: row.listed(listed - 1),
+            listed,
+        };
     }
 
     let mut top_k_cut = Key::FINITE;
@@ -82,4 +88,3 @@ impl Field {
         }
     }
 }
-

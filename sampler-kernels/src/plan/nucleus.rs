@@ -44,7 +44,11 @@ fn keeps_clearly<R: Row>(row: &mut R, token: Key, weigher: Weigher, top_p: f32) 
         ahead += sums.ahead;
         behind += sums.behind;
         let is_whole = sweep == Sweep::Rest;
-        let least_behind = if is_whole { behind } else { behind + sums.unread };
+        let least_behind = if is_whole {
+            behind
+        } else {
+            behind + sums.unread
+        };
         if ahead < (top_p - SLACK) * (ahead + least_behind / Weigher::ROUGH_ERROR) {
             return Some(true);
         }

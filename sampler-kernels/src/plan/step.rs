@@ -92,12 +92,22 @@ fn choose<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> (Repor
     let noise = |purpose| Noise::new(settings.seed, state.sequence, state.step, purpose);
     let describes = job.task.describes(settings);
     let (top_p, weigher, max) = (slot.top_p(), settings.weigher, row.max());
-    let race = |purpose, cut, residual| Race { noise: noise(purpose), weigher, max, cut, residual };
+    let race = |purpose, cut, residual| Race {
+        noise: noise(purpose),
+        weigher,
+        max,
+        cut,
+        residual,
+    };
     let mut kept = Kept::nothing();
     let (token, is_accepted, listed) = 'chosen: {
         if top_p < 1.0
             && !(describes | settings.has(Feature::Greedy) | settings.has(Feature::TopK))
-            && let Some(key) = nucleus::draw(row, race(Purpose::Draw, min_p_cut(max, settings), None), top_p)
+            && let Some(key) = nucleus::draw(
+                row,
+                race(Purpose::Draw, min_p_cut(max, settings), None),
+                top_p,
+            )
         {
             break 'chosen (key.id(), key.id() == job.given, 0);
         }
@@ -116,12 +126,19 @@ fn choose<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> (Repor
                 break 'chosen (job.given, true, field.listed);
             }
             purpose = Purpose::Redraw;
-            residual = Some(Residual { draft: job.draft, ln_total: kept.ln_total });
+            residual = Some(Residual {
+                draft: job.draft,
+                ln_total: kept.ln_total,
+            });
         } else if job.task == Task::Reject {
             purpose = Purpose::Bonus;
         }
         let token = draw(row, &field, race(purpose, field.cut, residual)).id();
-        (token, residual.is_none() && token == job.given, field.listed)
+        (
+            token,
+            residual.is_none() && token == job.given,
+            field.listed,
+        )
     };
     let is_counted = settings.has(Feature::ProcessedLogprobs) | settings.has(Feature::KeptCount);
     let outcome = Outcome {

@@ -61,7 +61,36 @@ impl Entry {
     }
 }
 
-impl Slot<'_> {
+/// Some fields of all entries, for loops that vectorise.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "each is the field of `Entry` with that name")]
+pub struct Columns<'a> {
+    pub tokens: &'a [u32],
+    pub seen: &'a [u32],
+    pub counted: &'a [u32],
+    pub occurrences: &'a [u32],
+    pub rules: &'a [u32],
+}
+
+impl<'a> Slot<'a> {
+    /// The entries, by field.
+    #[inline(always)]
+    pub fn entry_columns(&self) -> Columns<'a> {
+        let column = |field| {
+            let start = self.layout.entry_field(field) as usize;
+            self.words
+                .get(start..start + self.header.state.entries as usize)
+                .unwrap_or_default()
+        };
+        Columns {
+            tokens: column(0),
+            seen: column(1),
+            counted: column(2),
+            occurrences: column(3),
+            rules: column(5),
+        }
+    }
+
     /// The entry at a place in the list.
     #[inline(always)]
     pub fn entry(&self, place: u32) -> Entry {

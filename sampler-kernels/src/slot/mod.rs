@@ -8,7 +8,7 @@ mod history;
 mod layout;
 mod ngrams;
 
-pub use entries::{Entry, Rule};
+pub use entries::{Columns, Entry, Rule};
 pub use header::{Feature, Header, Settings, State};
 pub use layout::{Layout, Room};
 
