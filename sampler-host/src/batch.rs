@@ -104,7 +104,7 @@ pub(crate) fn check_score(
     capacity: &Capacity,
 ) -> Result<()> {
     check_length("tokens", tokens.len(), logits.rows())?;
-    check_capacity("batch", tokens.len(), capacity.pairs())?;
+    check_capacity("batch", tokens.len(), capacity.max_batch())?;
     check_capacity("logprobs", top, capacity.logprobs)?;
     check_tokens("tokens", tokens, capacity.vocab)
 }

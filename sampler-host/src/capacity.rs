@@ -10,7 +10,7 @@ use crate::{Result, SamplingParams, Sequence, limits};
 ///
 /// ```
 /// let capacity = sampler_host::Capacity::new(128_256).slots(256).history(32_768);
-/// # assert_eq!(capacity.pairs(), 256);
+/// # assert_eq!(capacity.max_batch(), 256);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -25,7 +25,7 @@ pub struct Capacity {
     pub history: usize,
     /// The most likely tokens reported with a draw. The default is 20.
     pub logprobs: usize,
-    /// The most [`SamplingParams::rule_ids`] of a sequence. The default is 1,024.
+    /// The most [`SamplingParams::rule_id_count`] of a sequence. The default is 1,024.
     pub rule_ids: usize,
     /// Whether sequences may have an `embedding_bias`. On a GPU it takes 4 bytes a token in every
     /// slot, so the default is no.
@@ -72,37 +72,37 @@ impl Capacity {
     pub fn fitting(self, params: &SamplingParams) -> Self {
         Self {
             logprobs: self.logprobs.max(params.top_logprobs()),
-            rule_ids: self.rule_ids.max(params.rule_ids()),
+            rule_ids: self.rule_ids.max(params.rule_id_count()),
             embedding_bias: self.embedding_bias || params.fields().embedding_bias.is_some(),
             ..self
         }
     }
 
     /// The most pairs in one call: `batch`, or else `slots`.
-    pub fn pairs(&self) -> usize {
+    pub fn max_batch(&self) -> usize {
         self.batch.unwrap_or(self.slots)
     }
 
     /// The most results that one call leaves.
     pub(crate) fn outcomes(&self) -> usize {
-        self.pairs() * (self.draft_len + 1)
+        self.max_batch() * (self.draft_len + 1)
     }
 
     pub(crate) fn check(&self) -> Result<()> {
         check_range("vocab", self.vocab, 1, limits::MAX_VOCAB)?;
         check_range("slots", self.slots, 1, limits::MAX_BATCH)?;
-        check_range("batch", self.pairs(), 1, limits::MAX_BATCH)?;
+        check_range("batch", self.max_batch(), 1, limits::MAX_BATCH)?;
         check_range("history", self.history, 1, limits::MAX_HISTORY)?;
         check_range("logprobs", self.logprobs, 0, limits::MAX_LOGPROBS)?;
         check_range("rule_ids", self.rule_ids, 0, limits::MAX_RULE_IDS)?;
         check_range("draft_len", self.draft_len, 0, limits::MAX_DRAFT_LEN)?;
-        check_range("processed_rows", self.processed_rows, 0, self.pairs())
+        check_range("processed_rows", self.processed_rows, 0, self.max_batch())
     }
 
     pub(crate) fn admit_params(&self, params: &SamplingParams) -> Result<()> {
         params.check_vocab(self.vocab)?;
         check_capacity("logprobs", params.top_logprobs(), self.logprobs)?;
-        check_capacity("rule_ids", params.rule_ids(), self.rule_ids)?;
+        check_capacity("rule_ids", params.rule_id_count(), self.rule_ids)?;
         let has_bias = params.fields().embedding_bias.is_some();
         check_capacity(
             "embedding_bias",

@@ -197,7 +197,10 @@ pub enum RowError {
 
 impl RowError {
     pub(crate) fn check(outcome: &Outcome) -> Result<(), Self> {
-        Self::from_status(outcome.status).map_or(Ok(()), Err)
+        if outcome.is(Status::Ok) {
+            return Ok(());
+        }
+        Err(Self::from_status(outcome.status).unwrap_or(Self::Skipped))
     }
 
     /// The error that a status code stands for, if it is one.

@@ -1,5 +1,6 @@
 //! Naming slots, and keeping track of those in use.
 
+use std::collections::VecDeque;
 use std::fmt;
 
 use sampler_kernels::NONE;
@@ -10,7 +11,8 @@ use crate::{Error, Result};
 
 /// Names a sequence inside the [`BatchSampler`](crate::BatchSampler) that issued it.
 ///
-/// Once the sequence is removed its id is refused, even though the room is used again.
+/// Once the sequence is removed its id is refused, until the same room has been used 65,536 times
+/// more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SlotId(pub(crate) u32);
 
@@ -64,7 +66,8 @@ impl Pair {
 #[derive(Debug)]
 pub(crate) struct Registry<T> {
     places: Vec<Place<T>>,
-    free: Vec<usize>,
+    /// Oldest first, so that an id comes round again as late as it can.
+    free: VecDeque<usize>,
     /// Numbers the calls of `check_pairs`, so that marks need no clearing.
     check: u64,
 }
@@ -86,7 +89,7 @@ impl<T> Registry<T> {
         };
         Self {
             places: (0..slots).map(place).collect(),
-            free: (0..slots).rev().collect(),
+            free: (0..slots).collect(),
             check: 0,
         }
     }
@@ -95,12 +98,12 @@ impl<T> Registry<T> {
     pub fn vacancy(&self) -> Result<SlotId> {
         let capacity = self.places.len();
         check_capacity("slots", capacity - self.free.len() + 1, capacity)?;
-        Ok(self.places[self.free[self.free.len() - 1]].id)
+        Ok(self.places[self.free[0]].id)
     }
 
     pub fn insert(&mut self, value: T) -> Result<SlotId> {
         let id = self.vacancy()?;
-        self.free.pop();
+        self.free.pop_front();
         self.places[id.index()].value = Some(value);
         Ok(id)
     }
@@ -109,7 +112,7 @@ impl<T> Registry<T> {
         self.get(id)?;
         let place = &mut self.places[id.index()];
         (place.id, place.value) = (SlotId(id.0.wrapping_add(1 << SLOT_INDEX_BITS)), None);
-        self.free.push(id.index());
+        self.free.push_back(id.index());
         Ok(())
     }
 

@@ -1,7 +1,8 @@
 //! The stored forms of a sequence and of a sampler.
 //!
 //! Users keep these, so a version's fields never change. A new field means a new version, and the
-//! old ones go on being read.
+//! old ones go on being read. That holds for a new field of the parameters too, since formats such
+//! as bincode know fields only by their position.
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -94,6 +95,8 @@ impl TryFrom<SequenceSnapshot> for Sequence {
 pub(crate) struct SamplerSnapshot {
     pub version: Version,
     pub sequence: Sequence,
+    /// Accepted tokens still join the prompt.
+    pub prompt_is_open: bool,
     /// Unknown until the first draw.
     pub vocab: Option<u32>,
     /// Draws since the last accepted token.

@@ -169,7 +169,7 @@ impl Schedule {
         capacity: &Capacity,
         slots: &mut Registry<T>,
     ) -> Result<()> {
-        check_capacity("batch", drafts.len(), capacity.pairs())?;
+        check_capacity("batch", drafts.len(), capacity.max_batch())?;
         for draft in drafts {
             let len = draft.tokens.len();
             check_capacity("draft_len", len, capacity.draft_len)?;
@@ -201,6 +201,10 @@ impl Schedule {
                     .push(draft.tokens.get(position).copied().unwrap_or(NONE));
             }
         }
-        slots.check_pairs(&self.pairs[..drafts.len()], target_rows, capacity.pairs())
+        slots.check_pairs(
+            &self.pairs[..drafts.len()],
+            target_rows,
+            capacity.max_batch(),
+        )
     }
 }

@@ -24,7 +24,7 @@ impl HostSlot {
         let room = Room {
             vocab: vocab as u32,
             history: history as u32,
-            rule_ids: sequence.params.rule_ids() as u32,
+            rule_ids: sequence.params.rule_id_count() as u32,
             tracks_tokens: settings.tracks_tokens(),
             tracks_ngrams: settings.ngram_size != 0,
             has_decay: settings.has(Feature::TopPDecay),

@@ -102,7 +102,9 @@ impl Backend {
 
     /// A sampler, or the reason why the capacity is refused.
     pub fn try_build(self, capacity: Capacity) -> Result<Box<dyn BatchSampler>> {
-        let cpu = |set, threads| CpuSampler::with_options(capacity, threads, set);
+        let cpu = |set, threads| {
+            CpuSampler::with_threads(capacity, threads).map(|cpu| cpu.with_instruction_set(set))
+        };
         Ok(match self {
             Self::Cpu(set) => Box::new(cpu(set, Threads::None)?),
             Self::Threaded(set) => Box::new(cpu(set, Threads::Pool(POOL.clone()))?),

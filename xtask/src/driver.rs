@@ -40,6 +40,9 @@ impl Driver {
             let inherited = inherited.iter().flat_map(env::split_paths);
             let paths = [root.join("lib64")].into_iter().chain(inherited);
             command.env("LD_LIBRARY_PATH", env::join_paths(paths)?);
+        } else {
+            // A real driver lets one test's wait spoil another's stream capture.
+            command.env("RUST_TEST_THREADS", "1");
         }
         Ok(())
     }

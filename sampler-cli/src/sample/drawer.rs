@@ -34,7 +34,7 @@ impl Drawer {
         let params = sequence.params();
         let history = sequence.prompt().len() + sequence.output().len() + 1;
         let bias = params.fields().embedding_bias.as_ref().map_or(0, Vec::len);
-        let batch = (BATCH_IDS / (history + params.rule_ids() + bias))
+        let batch = (BATCH_IDS / (history + params.rule_id_count() + bias))
             .clamp(1, MAX_BATCH)
             .min(draws as usize);
         let capacity = Capacity::new(vocab)
@@ -64,7 +64,7 @@ impl Drawer {
     /// The outer error is the device's, and the inner one the row's.
     pub fn draw(&mut self, row: Row<'_>) -> Result<Result<Drawn, RowError>> {
         let logits = row.to_batch()?;
-        let batch = self.sampler.capacity().pairs();
+        let batch = self.sampler.capacity().max_batch();
         let mut drawn = Drawn::default();
         for first in (0..self.draws).step_by(batch) {
             let slots = (first..self.draws)

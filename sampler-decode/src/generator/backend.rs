@@ -62,7 +62,7 @@ impl Backend {
     ) -> Result<Vec<Result<TokenLogprobs, RowError>>> {
         self.call(|sampler| {
             let mut scores = Vec::with_capacity(tokens.len());
-            for tokens in tokens.chunks(sampler.capacity().pairs()) {
+            for tokens in tokens.chunks(sampler.capacity().max_batch()) {
                 let rows = logits.slice(first_row + scores.len(), tokens.len())?;
                 let draws = sampler.score(rows, tokens, top)?;
                 scores.extend(draws.iter().map(|draw| draw.map(TokenLogprobs::of)));

@@ -119,11 +119,9 @@ const BACKENDS: &[Backend] = &[
         use sampler_host::{CpuSampler, InstructionSet, Threads};
         builder.backend(|capacity| {
             let plainest = InstructionSet::available().last().unwrap();
-            Ok(Box::new(CpuSampler::with_options(
-                capacity,
-                Threads::None,
-                plainest,
-            )?))
+            Ok(Box::new(
+                CpuSampler::with_threads(capacity, Threads::None)?.with_instruction_set(plainest),
+            ))
         })
     }),
     #[cfg(feature = "cuda")]

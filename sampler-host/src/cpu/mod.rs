@@ -167,22 +167,13 @@ impl<'a> Step<'a> {
 }
 
 impl CpuSampler {
-    /// A sampler on rayon's pool, with the fastest instruction set.
+    /// A sampler on rayon's pool.
     pub fn new(capacity: Capacity) -> Result<Self> {
-        Self::with_options(capacity, Threads::default(), InstructionSet::default())
+        Self::with_threads(capacity, Threads::default())
     }
 
-    /// A sampler on the given threads, with the fastest instruction set.
+    /// A sampler on the given threads.
     pub fn with_threads(capacity: Capacity, threads: Threads) -> Result<Self> {
-        Self::with_options(capacity, threads, InstructionSet::default())
-    }
-
-    /// A sampler on the given threads and instruction set. Neither changes any result.
-    pub fn with_options(
-        capacity: Capacity,
-        threads: Threads,
-        instruction_set: InstructionSet,
-    ) -> Result<Self> {
         capacity.check()?;
         let vocab = capacity.vocab;
         let values = reserve(capacity.processed_rows * vocab)?;
@@ -192,19 +183,26 @@ impl CpuSampler {
             staged: Staged {
                 values,
                 vocab,
-                rows: reserve(capacity.pairs())?,
+                rows: reserve(capacity.max_batch())?,
             },
             slots: Registry::new(capacity.slots),
             plain: HostSlot::new(&Sequence::new(SamplingParams::default()), vocab, 0),
-            workers: Workers::new(threads, instruction_set, &capacity),
+            workers: Workers::new(threads, &capacity),
             capacity,
         })
+    }
+
+    /// Uses this instruction set instead of the fastest. No result changes.
+    #[must_use]
+    pub fn with_instruction_set(mut self, instruction_set: InstructionSet) -> Self {
+        self.workers.set_instruction_set(instruction_set);
+        self
     }
 
     fn check_call<'a>(&mut self, logits: Logits<'a>, pairs: &[Pair]) -> Result<HostRows<'a>> {
         let rows = logits.on_host(self.capacity.vocab)?;
         self.slots
-            .check_pairs(pairs, logits.rows(), self.capacity.pairs())?;
+            .check_pairs(pairs, logits.rows(), self.capacity.max_batch())?;
         Ok(rows)
     }
 

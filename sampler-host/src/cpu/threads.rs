@@ -33,25 +33,27 @@ pub(super) struct Workers {
 }
 
 impl Workers {
-    pub fn new(threads: Threads, instruction_set: InstructionSet, capacity: &Capacity) -> Self {
-        let (vocab, most_rows) = (capacity.vocab, capacity.pairs());
+    pub fn new(threads: Threads, capacity: &Capacity) -> Self {
+        let (vocab, most_rows) = (capacity.vocab, capacity.max_batch());
         let count = match &threads {
             Threads::Rayon if most_rows > 1 => rayon::current_num_threads(),
             Threads::Pool(pool) => pool.current_num_threads(),
             Threads::Rayon | Threads::None => 1,
         };
         let workspaces = vec![
-            Workspace::new(
-                instruction_set,
-                vocab,
-                vocab.min(capacity.history + capacity.rule_ids)
-            );
+            Workspace::new(vocab, vocab.min(capacity.history + capacity.rule_ids));
             count.min(most_rows)
         ];
         Self {
             threads,
             workspaces,
             vocab,
+        }
+    }
+
+    pub fn set_instruction_set(&mut self, instruction_set: InstructionSet) {
+        for workspace in &mut self.workspaces {
+            workspace.instruction_set = instruction_set;
         }
     }
 

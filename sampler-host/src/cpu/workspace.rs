@@ -65,15 +65,15 @@ impl Scratch {
 
 #[derive(Clone, Default)]
 pub(crate) struct Workspace {
-    instruction_set: InstructionSet,
+    pub instruction_set: InstructionSet,
     scratch: Scratch,
 }
 
 impl Workspace {
     /// One that needs no more memory for slots with up to `entries` entries.
-    pub fn new(instruction_set: InstructionSet, vocab: usize, entries: usize) -> Self {
+    pub fn new(vocab: usize, entries: usize) -> Self {
         Self {
-            instruction_set,
+            instruction_set: InstructionSet::default(),
             scratch: Scratch::new(vocab, entries),
         }
     }

@@ -81,7 +81,7 @@ impl Arrays {
             has_dense_bias: capacity.embedding_bias,
         });
         let (pairs, outcomes, groups) = (
-            capacity.pairs(),
+            capacity.max_batch(),
             capacity.outcomes(),
             padded_groups(capacity.vocab as u32),
         );
@@ -93,11 +93,11 @@ impl Arrays {
             finish: Kernel::new(device, c"finish", FINISH_THREADS, FINISH_SHARED_BYTES)?,
             stage: Kernel::new(device, c"stage", MAP_THREADS, 0)?,
             update: Kernel::new(device, c"update", 1, 0)?,
-            // All ones is the id of a free slot, and a skipped pair.
+            // All ones is the id of a free slot, a skipped pair, and an outcome that nothing wrote.
             headers: budget.filled(capacity.slots + 1, 0xff)?,
             pairs: budget.filled(pairs, 0xff)?,
             words: budget.filled(capacity.slots * layout.words as usize, 0)?,
-            outcomes: budget.filled(outcomes, 0)?,
+            outcomes: budget.filled(outcomes, 0xff)?,
             top: budget.filled(outcomes * capacity.logprobs.max(1), 0)?,
             kept: budget.filled(pairs, 0)?,
             maxima: budget.scratch(by_group)?,

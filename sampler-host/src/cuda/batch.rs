@@ -30,7 +30,7 @@ impl CudaSampler {
         logits.check_vocab(capacity.vocab)?;
         self.slots
             .registry
-            .check_pairs(pairs, logits.rows(), capacity.pairs())?;
+            .check_pairs(pairs, logits.rows(), capacity.max_batch())?;
         self.uploads.logits[0].rows(&self.queue.open()?, logits, capacity.vocab)
     }
 

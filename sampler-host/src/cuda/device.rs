@@ -4,19 +4,22 @@ use std::ffi::{CStr, c_int};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use cust::sys::{
     CUcontext, CUdevice, CUdevice_attribute, CUfunction, CUmodule, CUpointer_attribute,
 };
 
 use super::CudaError;
-use super::driver::{NO_DEVICE, call, check, code};
-use crate::Result;
+use super::driver::{CAPTURE_ERRORS, NO_DEVICE, call, check, code};
+use crate::{Error, Result};
 
 const PTX: &str = concat!(include_str!("kernels.ptx"), "\0");
 const LEAST_DRIVER: u32 = 11_040;
 const LEAST_CAPABILITY: u32 = 75;
+
+/// Held for writing while we capture, so that our waits on other threads hold off.
+pub(super) static CAPTURE: RwLock<()> = RwLock::new(());
 
 /// A GPU. A clone is another handle to the same.
 #[derive(Clone)]
@@ -72,10 +75,25 @@ impl Device {
     }
 
     /// Waits for all work on the device.
+    ///
+    /// The driver refuses this while a stream is being captured, and spoils that capture. So while
+    /// any thread makes a capture of its own, do not make, read, write or drop a [`DeviceBuffer`] or
+    /// a sampler, all of which wait.
+    ///
+    /// [`DeviceBuffer`]: super::DeviceBuffer
     pub fn synchronize(&self) -> Result<()> {
-        let _current = self.enter()?;
+        let (_current, _no_capture) = (
+            self.enter()?,
+            CAPTURE.read().unwrap_or_else(PoisonError::into_inner),
+        );
         // SAFETY: the context is current.
         unsafe { call!(cuCtxSynchronize()) }
+    }
+
+    /// Waits until memory can be freed, and says whether it can. After a refused wait it may be in
+    /// use and has to leak. Any other failure means a dead context, in which nothing runs.
+    pub(super) fn wait_to_free(&self) -> bool {
+        !matches!(self.synchronize(), Err(Error::Cuda(CudaError::Call { code, .. })) if CAPTURE_ERRORS.contains(&code))
     }
 
     /// The device on which memory lies.

@@ -47,6 +47,9 @@ pub enum CudaError {
 }
 
 pub(super) const NO_DEVICE: u32 = CUresult::CUDA_ERROR_NO_DEVICE as u32;
+pub(super) const CAPTURE_ERRORS: std::ops::RangeInclusive<u32> =
+    CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as u32
+        ..=CUresult::CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD as u32;
 pub(super) const NOT_READY: u32 = CUresult::CUDA_ERROR_NOT_READY as u32;
 
 /// A driver function that returns a plain integer. cust's `CUresult` is an enum of CUDA 11.4's

@@ -7,6 +7,7 @@ use cust::sys::{CUgraphExec, CUstream_flags, CUstreamCaptureMode};
 use sampler_kernels::launch;
 
 use super::arrays::Arrays;
+use super::device::CAPTURE;
 use super::driver::{call, code};
 use super::memory::Allocation;
 use super::queue::Open;
@@ -42,6 +43,7 @@ impl Graph {
         // The null stream cannot be captured, and a stream of our own disturbs nobody's.
         let stream = Stream::with_flags(queue.device(), CUstream_flags::CU_STREAM_NON_BLOCKING)?;
         let (mut graph, mut instance) = (null_mut(), null_mut());
+        let no_waits = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the caller's promise. The capture is always ended, and its graph destroyed.
         unsafe {
             call!(cuStreamBeginCapture_v2(
@@ -50,6 +52,7 @@ impl Graph {
             ))?;
             let launched = arrays.run(&stream, argument, step.width());
             call!(cuStreamEndCapture(stream.raw(), &mut graph))?;
+            drop(no_waits);
             let made =
                 launched.and_then(|()| call!(cuGraphInstantiateWithFlags(&mut instance, graph, 0)));
             code!(cuGraphDestroy(graph));

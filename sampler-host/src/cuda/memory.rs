@@ -51,10 +51,11 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // A failed wait means a dead context, in which nothing runs.
-        let (_current, _) = (self.device.enter(), self.device.synchronize());
-        // SAFETY: the memory is ours, and no work is using it.
-        unsafe { code!(cuMemFree_v2(self.address)) };
+        let _current = self.device.enter();
+        if self.device.wait_to_free() {
+            // SAFETY: the memory is ours, and no work is using it.
+            unsafe { code!(cuMemFree_v2(self.address)) };
+        }
     }
 }
 
@@ -104,8 +105,10 @@ impl<T> Pinned<T> {
 
 impl<T> Drop for Pinned<T> {
     fn drop(&mut self) {
-        let (_current, _) = (self.device.enter(), self.device.synchronize());
-        // SAFETY: the memory is ours, and no copy is using it.
-        unsafe { code!(cuMemFreeHost(self.start.cast())) };
+        let _current = self.device.enter();
+        if self.device.wait_to_free() {
+            // SAFETY: the memory is ours, and no copy is using it.
+            unsafe { code!(cuMemFreeHost(self.start.cast())) };
+        }
     }
 }

@@ -219,18 +219,20 @@ impl Open<'_> {
     ///
     /// `source` must have that many valid values.
     pub unsafe fn download<T>(&mut self, target: &mut [T], source: Address<T>) -> Result<()> {
-        self.stream().synchronize()?;
-        if target.is_empty() {
+        let (bytes, stream) = (size_of_val(target), self.stream());
+        if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the caller's promise. The copy is over when the call returns.
-        unsafe {
-            call!(cuMemcpyDtoH_v2(
+        // SAFETY: the caller's promise. The wait ends the copy, whether or not it began.
+        let copied = unsafe {
+            call!(cuMemcpyDtoHAsync_v2(
                 target.as_mut_ptr().cast(),
                 source.0,
-                size_of_val(target)
+                bytes,
+                stream.raw()
             ))
-        }
+        };
+        copied.and(stream.synchronize())
     }
 
     /// Makes a change that takes several calls. If one fails, slots may be in any state, so the

@@ -20,8 +20,12 @@ const MOST_STAGING_BYTES: usize = 64 << 20;
 /// All of its work goes to one [`Stream`], in the order of the calls. The logits must be ready on
 /// that stream. Changing a slot, a mask or parameters never waits for the device.
 ///
+/// New parameters that change a bias, a ban, the n-gram size, top-p decay or which tokens the
+/// penalties see make one GPU thread walk the slot's history, while the stream waits. For a long
+/// history, `save` the sequence and `insert` it again.
+///
 /// After an enqueued step the host does not know how long the histories are. A `push` or a
-/// `roll_back` that turns out not to fit is then left out, and the slot's next draw reports
+/// `roll_back` that turns out not to fit is then left out, and the slot's next draw or `save` reports
 /// [`RefusedUpdate`](crate::RowError::RefusedUpdate).
 #[derive(Debug)]
 pub struct CudaSampler {
@@ -83,13 +87,20 @@ impl CudaSampler {
     pub fn with_stream(capacity: Capacity, device: &Device, stream: Stream) -> Result<Self> {
         capacity.check()?;
         let arrays = Arc::new(Arrays::new(device, capacity)?);
-        let two_steps_of_masks = 2 * capacity.pairs() * capacity.vocab / 8;
-        let mut queue = Queue::new(device, stream, two_steps_of_masks.min(MOST_STAGING_BYTES))?;
+        let (masks, image) = (
+            capacity.max_batch() * capacity.vocab / 8,
+            arrays.layout.words as usize * size_of::<u32>(),
+        );
+        let mut queue = Queue::new(
+            device,
+            stream,
+            (2 * masks + capacity.slots.min(8) * image).min(MOST_STAGING_BYTES),
+        )?;
         let slots = DeviceSlots::new(arrays.clone(), &mut queue.open()?)?;
         Ok(Self {
             set_pairs: SetPairs {
-                held: reserve(capacity.pairs())?,
-                next: reserve(capacity.pairs())?,
+                held: reserve(capacity.max_batch())?,
+                next: reserve(capacity.max_batch())?,
             },
             schedule: Schedule::new(&capacity)?,
             uploads: Uploads::default(),
@@ -145,7 +156,7 @@ impl CudaSampler {
             self.slots.registry.check_pairs(
                 pairs,
                 step.logits.shape.rows,
-                self.arrays.capacity.pairs(),
+                self.arrays.capacity.max_batch(),
             )?;
             self.set_pairs.set(&mut queue, &self.arrays, pairs)?;
         }
@@ -165,7 +176,7 @@ impl CudaSampler {
     pub fn set_pairs(&mut self, pairs: &[Pair]) -> Result<()> {
         self.slots
             .registry
-            .check_pairs(pairs, usize::MAX, self.arrays.capacity.pairs())?;
+            .check_pairs(pairs, usize::MAX, self.arrays.capacity.max_batch())?;
         self.set_pairs
             .set(&mut self.queue.open()?, &self.arrays, pairs)
     }
@@ -173,7 +184,7 @@ impl CudaSampler {
     /// Captures a step as a graph, without running it.
     pub fn capture(&mut self, step: Step<'_>) -> Result<Graph> {
         let argument = step.argument(&self.arrays, self.device())?;
-        check_range("pairs", step.width(), 1, self.arrays.capacity.pairs())?;
+        check_range("pairs", step.width(), 1, self.arrays.capacity.max_batch())?;
         if let Pairs::Host(pairs) = step.pairs {
             self.slots
                 .registry

@@ -13,7 +13,7 @@ use crate::error::{check_capacity, check_tokens};
 use crate::sequence::fit_mask;
 use crate::slots::Registry;
 use crate::state::{HostSlot, check_roll_back, to_sequence};
-use crate::{Result, SamplingParams, Sequence, SlotId};
+use crate::{Result, RowError, SamplingParams, Sequence, SlotId};
 
 #[derive(Clone, Debug)]
 pub(super) struct Mirror {
@@ -267,6 +267,11 @@ impl DeviceSlots {
         let (layout, mut state) = (&self.arrays.layout, [State::default()]);
         // SAFETY: the slot exists, and a state is plain integers.
         unsafe { queue.download(&mut state, self.state(slot, 0).cast())? };
+        if state[0].has_refused != 0 {
+            // SAFETY: the slot exists.
+            unsafe { queue.upload(self.state(slot, offset_of!(State, has_refused)), &[0])? };
+            return Err(RowError::RefusedUpdate.into());
+        }
         let (mut history, mut mask) = (
             vec![0; state[0].len as usize],
             vec![0; self.arrays.capacity.vocab.div_ceil(32)],

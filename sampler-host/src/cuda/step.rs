@@ -94,7 +94,7 @@ impl<'a> Step<'a> {
 
     /// Checks all but the host's pairs, and builds the kernels' argument.
     pub(super) fn argument(&self, arrays: &Arrays, device: &Device) -> Result<launch::Step> {
-        check_capacity("batch", self.width(), arrays.capacity.pairs())?;
+        check_capacity("batch", self.width(), arrays.capacity.max_batch())?;
         for (field, span) in self.spans() {
             span.check_device(field, device)?;
             if field != "logits" && span.len < self.width() {

@@ -34,7 +34,7 @@ pub fn filter<T: Logit>(
     sorted: Sorted<'_, T>,
 ) -> Result<()> {
     let (capacity, stride) = (sampler.capacity(), sorted.stride);
-    check_capacity("batch", pairs.len(), capacity.pairs())?;
+    check_capacity("batch", pairs.len(), capacity.max_batch())?;
     logits.on_host(capacity.vocab)?;
     let lengths = [
         sorted.probabilities.len(),

@@ -66,7 +66,7 @@ impl SamplingParams {
 
     /// How many token ids `logit_bias`, `bad_token_ids` and `bad_token_sequences` name, with the end
     /// and stop ids if `min_tokens` is set. They count against [`Capacity`](crate::Capacity).
-    pub fn rule_ids(&self) -> usize {
+    pub fn rule_id_count(&self) -> usize {
         self.0.rules.ids
     }
 

@@ -12,7 +12,7 @@ pub trait Probability: Copy + Into<f64> + sealed::Sealed {}
 
 mod sealed {
     pub trait Sealed {
-        const DTYPE: Dtype;
+        const TORCH_DTYPE: Dtype;
     }
 
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ macro_rules! probability {
     ($($element:ty => $dtype:ident),*) => {$(
         impl Probability for $element {}
         impl sealed::Sealed for $element {
-            const DTYPE: Dtype = Dtype::$dtype;
+            const TORCH_DTYPE: Dtype = Dtype::$dtype;
         }
     )*};
 }
@@ -89,10 +89,10 @@ impl Probs {
         let probs = Self {
             values: values.iter().map(|&value| value.into()).collect(),
             vocab,
-            dtype: T::DTYPE,
+            dtype: T::TORCH_DTYPE,
         };
         for (index, row) in probs.iter_rows().enumerate() {
-            check_probabilities(row, T::DTYPE).map_err(in_row(index, probs.rows()))?;
+            check_probabilities(row, T::TORCH_DTYPE).map_err(in_row(index, probs.rows()))?;
         }
         Ok(probs)
     }

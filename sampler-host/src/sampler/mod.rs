@@ -70,10 +70,15 @@ impl Sampler {
         Self::from_sequence(Sequence::new(params))
     }
 
-    /// A sampler that goes on from a sequence, perhaps one saved from a batch.
+    /// A sampler that goes on from a sequence, perhaps one saved from a batch. If it has any
+    /// history, its prompt is complete, and accepted tokens are output.
     pub fn from_sequence(sequence: Sequence) -> Self {
         Self {
-            progress: Progress::Waiting(sequence),
+            progress: if sequence.len() == 0 {
+                Progress::Prompting(sequence)
+            } else {
+                Progress::Waiting(sequence)
+            },
             unaccepted: 0,
             workspace: Workspace::default(),
             outcome: Outcome::failed(Status::Skipped),
@@ -81,7 +86,8 @@ impl Sampler {
         }
     }
 
-    /// The sequence so far, ready to be inserted into a batch.
+    /// The sequence so far, ready to be inserted into a batch. Accept a drawn token first: the draw
+    /// has taken its step, and a `push` would take another.
     pub fn to_sequence(&self) -> Sequence {
         self.progress.to_sequence()
     }
@@ -216,13 +222,14 @@ impl Sampler {
 impl Serialize for Sampler {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let vocab = match &self.progress {
-            Progress::Waiting(_) => None,
+            Progress::Prompting(_) | Progress::Waiting(_) => None,
             Progress::Running(slot) => Some(slot.vocab as u32),
         };
         let (sequence, unaccepted) = (self.to_sequence(), self.unaccepted);
         SamplerSnapshot {
             version: Version::CURRENT,
             sequence,
+            prompt_is_open: matches!(self.progress, Progress::Prompting(_)),
             vocab,
             unaccepted,
         }
@@ -234,23 +241,32 @@ impl<'de> Deserialize<'de> for Sampler {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let SamplerSnapshot {
             sequence,
+            prompt_is_open,
             vocab,
             unaccepted,
             ..
         } = Deserialize::deserialize(deserializer)?;
-        let slot = vocab.map(|vocab| progress::start(&sequence, vocab as usize));
-        let slot = slot.transpose().map_err(D::Error::custom)?;
-        let waiting = Self::from_sequence(sequence);
-        match slot {
-            Some(slot) => Ok(Self {
-                progress: Progress::Running(slot),
-                unaccepted,
-                ..waiting
-            }),
-            None if unaccepted == 0 => Ok(waiting),
-            None => Err(D::Error::custom(
-                "the snapshot has `unaccepted` draws but no `vocab`",
-            )),
-        }
+        let progress = match vocab {
+            None if unaccepted != 0 => {
+                return Err(D::Error::custom(
+                    "the snapshot has `unaccepted` draws but no `vocab`",
+                ));
+            }
+            _ if prompt_is_open && (vocab.is_some() || !sequence.output.is_empty()) => {
+                return Err(D::Error::custom(
+                    "the snapshot has `prompt_is_open` after a draw",
+                ));
+            }
+            None if prompt_is_open => Progress::Prompting(sequence),
+            None => Progress::Waiting(sequence),
+            Some(vocab) => Progress::Running(
+                progress::start(&sequence, vocab as usize).map_err(D::Error::custom)?,
+            ),
+        };
+        Ok(Self {
+            progress,
+            unaccepted,
+            ..Self::with_params(SamplingParams::default())
+        })
     }
 }

@@ -8,7 +8,9 @@ use crate::{Result, SamplingParams, Sequence, limits};
 
 #[derive(Clone, Debug)]
 pub(super) enum Progress {
-    /// Nothing has been drawn, so the vocabulary is unknown.
+    /// Nothing has been drawn, so the vocabulary is unknown, and tokens join the prompt.
+    Prompting(Sequence),
+    /// The same, but the sequence came with a history, so tokens join its output.
     Waiting(Sequence),
     Running(HostSlot),
 }
@@ -37,14 +39,14 @@ pub(super) fn make_room(slot: &mut HostSlot) -> Result<()> {
 impl Progress {
     pub fn params(&self) -> &SamplingParams {
         match self {
-            Self::Waiting(sequence) => &sequence.params,
+            Self::Prompting(sequence) | Self::Waiting(sequence) => &sequence.params,
             Self::Running(slot) => &slot.params,
         }
     }
 
     pub fn to_sequence(&self) -> Sequence {
         match self {
-            Self::Waiting(sequence) => sequence.clone(),
+            Self::Prompting(sequence) | Self::Waiting(sequence) => sequence.clone(),
             Self::Running(slot) => slot.to_sequence(),
         }
     }
@@ -52,20 +54,22 @@ impl Progress {
     /// The slot that a row of `vocab` logits meets.
     pub fn slot(&self, vocab: usize) -> Result<Cow<'_, HostSlot>> {
         match self {
-            Self::Waiting(sequence) => start(sequence, vocab).map(Cow::Owned),
+            Self::Prompting(sequence) | Self::Waiting(sequence) => {
+                start(sequence, vocab).map(Cow::Owned)
+            }
             Self::Running(slot) => {
                 check_length("logits", vocab, slot.vocab).map(|()| Cow::Borrowed(slot))
             }
         }
     }
 
-    /// Before the first draw a token joins the prompt, unless there is output already.
     pub fn push(&mut self, token: u32) -> Result<()> {
+        let is_prompting = matches!(self, Self::Prompting(_));
         match self {
-            Self::Waiting(sequence) => {
+            Self::Prompting(sequence) | Self::Waiting(sequence) => {
                 check_tokens("token", [&token], limits::MAX_VOCAB)?;
                 check_range("history", sequence.len() + 1, 0, limits::MAX_HISTORY)?;
-                if sequence.output.is_empty() {
+                if is_prompting {
                     sequence.prompt.push(token);
                 } else {
                     sequence.output.push(token);
@@ -79,7 +83,7 @@ impl Progress {
 
     pub fn roll_back(&mut self, count: usize) -> Result<()> {
         match self {
-            Self::Waiting(sequence) if sequence.output.is_empty() => {
+            Self::Prompting(sequence) => {
                 check_roll_back(count, sequence.prompt.len())?;
                 sequence.prompt.truncate(sequence.prompt.len() - count);
             }
@@ -95,7 +99,9 @@ impl Progress {
 
     pub fn set_mask(&mut self, mask: Option<&[u32]>) -> Result<()> {
         match self {
-            Self::Waiting(sequence) => sequence.mask = mask.map(<[u32]>::to_vec),
+            Self::Prompting(sequence) | Self::Waiting(sequence) => {
+                sequence.mask = mask.map(<[u32]>::to_vec)
+            }
             Self::Running(slot) => slot.set_mask(mask)?,
         }
         Ok(())
@@ -103,7 +109,7 @@ impl Progress {
 
     pub fn set_params(&mut self, params: &SamplingParams) -> Result<()> {
         match self {
-            Self::Waiting(sequence) => sequence.params = params.clone(),
+            Self::Prompting(sequence) | Self::Waiting(sequence) => sequence.params = params.clone(),
             Self::Running(slot) => {
                 params.check_vocab(slot.vocab)?;
                 slot.set_params(params);
@@ -122,7 +128,7 @@ impl Progress {
                     .map(|entry| (entry.token, entry.seen))
                     .collect()
             }
-            Self::Waiting(sequence) => {
+            Self::Prompting(sequence) | Self::Waiting(sequence) => {
                 let window = sequence.params.settings(limits::MAX_VOCAB).penalty_window;
                 let latest = sequence
                     .prompt

@@ -139,6 +139,7 @@ fn a_step_can_join_the_callers_graph() {
             sys::cuGraphInstantiateWithFlags(&mut instance, graph, 0),
             CUDA_SUCCESS
         );
+        assert_eq!(twins.read(1), [Err(RowError::Skipped)]);
         for _ in 0..3 {
             assert_eq!(sys::cuGraphLaunch(instance, stream), CUDA_SUCCESS);
             assert_eq!(twins.read(ROWS), twins.expected(&pairs));

@@ -97,6 +97,10 @@ fn an_update_that_only_the_device_can_refuse_is_reported_once() {
     assert_eq!(twins.read(1), [Err(RowError::RefusedUpdate)]);
     let expected = twins.enqueue();
     assert_eq!(twins.read(ROWS), expected);
+
+    twins.gpu.roll_back(twins.slots[0], 3).unwrap();
+    assert_refused(twins.gpu.save(twins.slots[0]), "was left out");
+    twins.assert_same_sequences();
 }
 
 #[test]

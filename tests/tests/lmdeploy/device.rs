@@ -9,6 +9,7 @@ use sampler_host::cuda::{
 };
 
 use crate::buffers::{Buffers, Call};
+use crate::one_stream::{FilterAlone, SamplingAlone};
 use crate::{Generator, Value};
 
 pub static DEVICE: LazyLock<Device> = LazyLock::new(|| Device::new(0).expect("there is a device"));
@@ -78,7 +79,7 @@ impl<T: Value, G: Generator> OnDevice<T, G> {
 
 pub fn draw<T: Value, G: Generator>(buffers: &Buffers<T, G>) -> (Result<()>, Buffers<T, G>) {
     let (on_device, sampling) = (OnDevice::new(buffers), Sampling::new(&DEVICE).unwrap());
-    let result = sampling.invoke(on_device.params(), &Stream::per_thread());
+    let result = sampling.invoke_alone(on_device.params(), &Stream::per_thread());
     (result, on_device.download())
 }
 
@@ -93,6 +94,6 @@ pub fn filter<T: Value, G: Generator>(
     );
     let (pairs, mut filter) = (call.fill(&mut sampler), Filter::new(&sampler).unwrap());
     let step = Step::new(DeviceLogits::new(&logits, call.vocab).unwrap(), &pairs);
-    let result = filter.enqueue(&mut sampler, step, on_device.sorted());
+    let result = filter.enqueue_alone(&mut sampler, step, on_device.sorted());
     (result, on_device.download())
 }

@@ -12,6 +12,7 @@ use sampler_tests::generate::{RowRecipe, Shape};
 
 use crate::buffers::{Buffers, Call};
 use crate::device::{DEVICE, OnDevice, new_sampler, upload};
+use crate::one_stream::{FilterAlone, SamplingAlone};
 use crate::{Value, assert_refused};
 
 const VOCAB: usize = 300;
@@ -47,10 +48,10 @@ impl Rig {
     fn enqueue(&mut self) {
         let step = Step::new(DeviceLogits::new(&self.logits, VOCAB).unwrap(), &self.pairs);
         self.filter
-            .enqueue(&mut self.sampler, step, self.buffers.sorted())
+            .enqueue_alone(&mut self.sampler, step, self.buffers.sorted())
             .unwrap();
         self.sampling
-            .invoke(self.buffers.params(), self.sampler.stream())
+            .invoke_alone(self.buffers.params(), self.sampler.stream())
             .unwrap();
     }
 
@@ -89,7 +90,7 @@ fn the_filter_records_nothing() {
     let step = Step::new(DeviceLogits::new(&rig.logits, VOCAB).unwrap(), &pairs);
     let mut filter = Filter::new(&sampler).unwrap();
     filter
-        .enqueue(&mut sampler, step, rig.buffers.sorted())
+        .enqueue_alone(&mut sampler, step, rig.buffers.sorted())
         .unwrap();
     assert_eq!(sampler.save(slot).unwrap(), before);
 }
@@ -112,7 +113,7 @@ fn padded_and_unaligned_halves_give_what_their_widening_gives() {
             &rig.pairs,
         );
         rig.filter
-            .enqueue(&mut rig.sampler, step, rig.buffers.sorted())
+            .enqueue_alone(&mut rig.sampler, step, rig.buffers.sorted())
             .unwrap();
         rig.assert_steps(0);
     }
@@ -156,7 +157,7 @@ fn bad_pairs_on_the_device_keep_nothing() {
         let pairs = upload(&pairs.map(|(row, slot)| Pair::new(row, slots[slot])));
         let step = Step::with_device_pairs(DeviceLogits::new(&rig.logits, VOCAB).unwrap(), &pairs);
         filter
-            .enqueue(&mut sampler, step, rig.buffers.sorted())
+            .enqueue_alone(&mut sampler, step, rig.buffers.sorted())
             .unwrap();
         let Buffers { kept, statuses, .. } = rig.buffers.download();
         (
@@ -198,7 +199,7 @@ fn a_written_buffer_may_overlap_no_other() {
         call,
     } = Rig::new();
     let (params, sorted) = (buffers.params(), buffers.sorted());
-    let draw = |params| sampling.invoke(params, sampler.stream());
+    let draw = |params| sampling.invoke_alone(params, sampler.stream());
     let output_ids = params.indices.slice(ROWS * VOCAB - ROWS, ROWS).unwrap();
     assert_refused(
         draw(SamplingParams {
@@ -221,16 +222,16 @@ fn a_written_buffer_may_overlap_no_other() {
         ..sorted
     };
     assert_refused(
-        filter.enqueue(&mut sampler, step, in_place),
+        filter.enqueue_alone(&mut sampler, step, in_place),
         "`probabilities` overlaps `logits`",
     );
     let tokens = upload(&[0u32; ROWS]);
     assert_refused(
-        filter.enqueue(&mut sampler, step.tokens_into(&tokens), sorted),
+        filter.enqueue_alone(&mut sampler, step.tokens_into(&tokens), sorted),
         "`tokens` cannot be given",
     );
     assert_refused(
-        filter.enqueue(&mut new_sampler(&call), step, sorted),
+        filter.enqueue_alone(&mut new_sampler(&call), step, sorted),
         "`sampler` is not the one",
     );
     buffers.download().assert_same(&Buffers::new(ROWS, VOCAB));
@@ -242,5 +243,5 @@ fn a_written_buffer_may_overlap_no_other() {
         sequence_length: both.span().slice(ROWS, ROWS).unwrap(),
         ..params
     };
-    sampling.invoke(params, sampler.stream()).unwrap();
+    sampling.invoke_alone(params, sampler.stream()).unwrap();
 }

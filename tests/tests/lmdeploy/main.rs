@@ -9,6 +9,8 @@ mod draw;
 mod enqueue;
 mod filter;
 mod generators;
+#[cfg(feature = "cuda")]
+mod one_stream;
 mod refusals;
 
 use std::fmt::Debug;

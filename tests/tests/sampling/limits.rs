@@ -135,7 +135,7 @@ fn rule_ids() {
             .bad_token_ids([2])
     };
     let request = Request::new(run(MAX_RULE_IDS - 1));
-    assert_eq!(request.params().rule_ids(), MAX_RULE_IDS);
+    assert_eq!(request.params().rule_id_count(), MAX_RULE_IDS);
     let (mut sampler, pair) = Backend::fastest().holding(&request, 3, 1);
     assert_eq!(
         tokens(sampler.sample(one_row(&[0.0, 1.0, 2.0]), &[pair]).unwrap()),

@@ -406,3 +406,16 @@ fn a_refusal_changes_nothing() {
     }
     assert_eq!(serde_json::to_string(&sampler).unwrap(), before);
 }
+
+#[test]
+fn a_sequence_that_arrives_with_history_keeps_its_prompt() {
+    let plain =
+        || sampler_host::Sequence::new(crate::sampling(3).build().unwrap()).with_prompt([0]);
+    let mut sampler = Sampler::from_sequence(plain().with_output([1]));
+    sampler.roll_back(1).unwrap();
+    crate::assert_refused(sampler.roll_back(1), "only 0 tokens");
+    let mut restored: Sampler =
+        serde_json::from_value(serde_json::to_value(&sampler).unwrap()).unwrap();
+    restored.accept(2).unwrap();
+    assert_eq!(restored.to_sequence(), plain().with_output([2]));
+}

@@ -32,7 +32,8 @@ impl<'a, T: Element> Ours<'a, T> {
         Ok(Self {
             workload,
             batch,
-            sampler: CpuSampler::with_options(workload.capacity(batch), threads, set)?,
+            sampler: CpuSampler::with_threads(workload.capacity(batch), threads)?
+                .with_instruction_set(set),
             sequences: workload.sequences()?,
             slots: Vec::new(),
             pairs: Vec::new(),

@@ -90,7 +90,10 @@ impl Bundle {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env("SAMPLER_FIXTURES", self.path("fixtures"));
-        if !self.has_card() {
+        if self.has_card() {
+            // A real driver lets one test's wait spoil another's stream capture.
+            command.env("RUST_TEST_THREADS", "1");
+        } else {
             command.env("LD_LIBRARY_PATH", self.path("simulator"));
         }
         command

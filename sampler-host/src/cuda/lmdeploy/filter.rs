@@ -73,7 +73,7 @@ impl Filter {
     pub fn new(sampler: &CudaSampler) -> Result<Self> {
         let (device, capacity) = (sampler.device(), &sampler.arrays.capacity);
         let tiles = (capacity.vocab as u32).div_ceil(SORT_TILE);
-        let all_tiles = capacity.pairs() * tiles as usize;
+        let all_tiles = capacity.max_batch() * tiles as usize;
         // A lone merge writes straight to the caller's buffers.
         let if_merged_twice = if tiles > MERGE_WAYS { all_tiles } else { 0 };
         Ok(Self {
@@ -97,7 +97,12 @@ impl Filter {
     /// Enqueues, on the sampler's stream, the launches that fill `sorted` for each pair of `step`.
     ///
     /// The pairs are taken as [`CudaSampler::enqueue`] takes them. The step must name no outputs.
-    pub fn enqueue<T: Logit + DeviceValue>(
+    ///
+    /// # Safety
+    ///
+    /// While this work may run, work on another stream must neither use a buffer that it writes nor
+    /// write one that it reads.
+    pub unsafe fn enqueue<T: Logit + DeviceValue>(
         &mut self,
         sampler: &mut CudaSampler,
         step: Step<'_>,
@@ -119,7 +124,7 @@ impl Filter {
         };
         sorted.check(queue.device(), &step, &argument)?;
         if let Pairs::Host(pairs) = step.pairs {
-            let (rows, most) = (step.logits.shape.rows, arrays.capacity.pairs());
+            let (rows, most) = (step.logits.shape.rows, arrays.capacity.max_batch());
             sampler.slots.registry.check_pairs(pairs, rows, most)?;
             sampler.set_pairs.set(&mut queue, arrays, pairs)?;
         }

@@ -31,7 +31,9 @@
 //!     kept: kept.span(),
 //!     statuses: statuses.span(),
 //! };
-//! filter.enqueue(&mut sampler, Step::new(DeviceLogits::new(&logits, 4)?, &pairs), sorted)?;
+//! let step = Step::new(DeviceLogits::new(&logits, 4)?, &pairs);
+//! // SAFETY: all work on these buffers goes to the sampler's stream.
+//! unsafe { filter.enqueue(&mut sampler, step, sorted)? };
 //! let params = lmdeploy::SamplingParams {
 //!     logits: sorted.probabilities,
 //!     stride: sorted.stride,
@@ -48,7 +50,8 @@
 //!     output_positions: None,
 //!     statuses: statuses.span(),
 //! };
-//! sampling.invoke(params, sampler.stream())?;
+//! // SAFETY: as above.
+//! unsafe { sampling.invoke(params, sampler.stream())? };
 //! assert_eq!((ids.to_vec()?, lengths.to_vec()?), (vec![3], vec![1]));
 //! # Ok::<(), sampler_host::Error>(())
 //! ```

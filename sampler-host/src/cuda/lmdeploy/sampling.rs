@@ -106,7 +106,12 @@ impl Sampling {
     }
 
     /// Enqueues [`invoke_sampling`](crate::lmdeploy::invoke_sampling), as one launch.
-    pub fn invoke<T: Logit + DeviceValue, G: CurandState + DeviceValue>(
+    ///
+    /// # Safety
+    ///
+    /// While this work may run, work on another stream must neither use a buffer that it writes nor
+    /// write one that it reads.
+    pub unsafe fn invoke<T: Logit + DeviceValue, G: CurandState + DeviceValue>(
         &self,
         params: SamplingParams<'_, T, G>,
         stream: &Stream,
