@@ -51,8 +51,9 @@ impl Overlay {
     pub fn apply<S: Simd>(&mut self, simd: S, source: &Source, edits: &Edits, maxima: &mut [f32]) {
         let columns = edits.slot.entry_columns();
         let len = columns.tokens.len();
-        if self.next.len() < len {
-            *self = Self::new(self.first.len(), 2 * len);
+        let most = edits.slot.max_entries() as usize;
+        if self.next.len() < most {
+            *self = Self::new(self.first.len(), most);
         }
         let (first, logits, stale) = (
             &mut self.first[..],

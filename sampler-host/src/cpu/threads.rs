@@ -41,7 +41,12 @@ impl Workers {
             Threads::Rayon | Threads::None => 1,
         };
         let workspaces = vec![
-            Workspace::new(vocab, vocab.min(capacity.history + capacity.rule_ids));
+            Workspace::new(
+                vocab,
+                vocab
+                    .min(capacity.history + capacity.rule_ids)
+                    .next_multiple_of(8)
+            );
             count.min(most_rows)
         ];
         Self {

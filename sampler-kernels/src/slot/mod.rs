@@ -105,6 +105,12 @@ impl<'a> Slot<'a> {
             .wrapping_add((self.layout.dense_bias + id) as usize)
     }
 
+    /// The most entries that it can come to have.
+    #[inline(always)]
+    pub fn max_entries(&self) -> u32 {
+        self.layout.max_entries
+    }
+
     /// Whether there is no room for another token.
     #[inline(always)]
     pub fn is_full(&self) -> bool {
