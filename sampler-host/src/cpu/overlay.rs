@@ -32,6 +32,10 @@ impl Overlay {
         }
     }
 
+    pub fn max_entries(&self) -> usize {
+        self.next.len()
+    }
+
     #[inline(always)]
     pub fn has_any_in(&self, group: usize) -> bool {
         self.first[group] != NONE
@@ -51,10 +55,6 @@ impl Overlay {
     pub fn apply<S: Simd>(&mut self, simd: S, source: &Source, edits: &Edits, maxima: &mut [f32]) {
         let columns = edits.slot.entry_columns();
         let len = columns.tokens.len();
-        let most = edits.slot.max_entries() as usize;
-        if self.next.len() < most {
-            *self = Self::new(self.first.len(), most);
-        }
         let (first, logits, stale) = (
             &mut self.first[..],
             &mut self.logits[..len],

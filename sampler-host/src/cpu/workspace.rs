@@ -80,8 +80,9 @@ impl Workspace {
 
     /// Does a job, without recording its token. `top` takes the most likely tokens.
     pub fn step(&mut self, input: Input, slot: Slot, job: &Job, top: &mut [TopToken]) -> Report {
-        if self.scratch.vocab != input.model.len() {
-            self.scratch = Scratch::new(input.model.len(), 0);
+        let (vocab, entries) = (input.model.len(), slot.max_entries() as usize);
+        if self.scratch.vocab != vocab || self.scratch.overlay.max_entries() < entries {
+            self.scratch = Scratch::new(vocab, entries);
         }
         let (scratch, source) = (&mut self.scratch, Source::unedited(input.model));
         with_simd!(self.instruction_set, simd => {
