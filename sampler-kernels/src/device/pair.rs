@@ -1,5 +1,8 @@
 //! Finding what one pair of a launch works on. `scan` and `finish` must agree on it.
 
+use core::mem::offset_of;
+
+use super::intrinsics::global;
 use super::part::Source;
 use crate::NONE;
 use crate::edit::{BANNED, Edits, is_valid};
@@ -7,7 +10,7 @@ use crate::launch::{Address, RawPair, SlotTable, Step, slot_index};
 use crate::outcome::Status;
 use crate::plan::Task;
 use crate::rank::Key;
-use crate::slot::{Header, Slot, SlotMut};
+use crate::slot::{Header, Settings, Slot, SlotMut, State};
 
 impl<T> Address<T> {
     /// # Safety
@@ -118,6 +121,35 @@ impl<'a> Pair<'a> {
     pub fn header(&self) -> *const Header {
         // SAFETY: `locate` checked the index.
         unsafe { self.step.slots.headers.at(slot_index(self.slot) as usize) }
+    }
+
+    /// The header's features, id, mask flag and number of entries, in two loads. The other fields
+    /// are blank. No launch that calls this writes a header.
+    #[inline(always)]
+    pub fn outline(&self) -> Header {
+        const FEATURES: usize = offset_of!(Header, settings.features);
+        const STATE: usize = offset_of!(Header, state);
+        const _: () = assert!((FEATURES | STATE).is_multiple_of(16) && offset_of!(State, id) == 0);
+        const _: () = assert!(offset_of!(State, entries) == 4 && offset_of!(State, has_mask) == 8);
+        // SAFETY: both loads are aligned, and lie within the header.
+        let ([features, ..], [id, entries, has_mask, _]) = unsafe {
+            (
+                global::load_128::<{ FEATURES as u32 }>(self.header() as u64),
+                global::load_128::<{ STATE as u32 }>(self.header() as u64),
+            )
+        };
+        Header {
+            settings: Settings {
+                features,
+                ..Settings::PLAIN
+            },
+            state: State {
+                id,
+                entries,
+                has_mask,
+                ..State::default()
+            },
+        }
     }
 
     /// The pair's element of an array that may be null.

@@ -36,7 +36,7 @@ pub struct BlockRow<'a> {
     scanned: *const f32,
     /// The sums of shares that go with those, or null.
     shares: *const u32,
-    /// The [`Key::group_floor`] of the best group among this thread's, and among all.
+    /// A cut that keeps the best token of this thread's groups and entries, and the best such cut.
     own_best: Key,
     best: Key,
 }
@@ -112,27 +112,18 @@ impl<'a> BlockRow<'a> {
             }
             first = group(8);
         }
+        self.own_best = Key::group_floor(max, best_group);
         if view.entries() != 0 {
             thread::sync_threads();
             strided!(self.block, place < view.entries(), {
-                // SAFETY: there is a key for each entry, and between these barriers the maxima are only raised.
+                // SAFETY: there is a key for each entry, and until the next barrier the maxima are only raised.
                 unsafe {
                     let key = *view.entry_keys.add(place as usize);
                     atomic::max_f32(view.maxima.add((key.id() / GROUP) as usize), key.logit());
+                    self.own_best = self.own_best.max(key);
                 }
             });
-            thread::sync_threads();
-            max = BANNED;
-            strided!(self.block, group < view.groups, {
-                let group_max = view.group_max(group);
-                (max, best_group) = if group_max > max {
-                    (group_max, group)
-                } else {
-                    (max, best_group)
-                };
-            });
         }
-        self.own_best = Key::group_floor(max, best_group);
         self.best = self.block.reduce(self.own_best, Key::max);
         self.best.logit()
     }
@@ -259,7 +250,7 @@ impl Row for BlockRow<'_> {
                 Key(u64::MAX)
             }
         };
-        // For a small `k` each thread's best group is evidence enough, and a barrier counts those.
+        // For a small `k` each thread's best is evidence enough, and a barrier counts those.
         if k <= THREADS / 2 && thread::sync_threads_count(own_best >= Key::FINITE) >= k {
             let own_max = own_best.logit();
             let least = block.reduce(if own_max > BANNED { own_max } else { f32::MAX }, f32::min);

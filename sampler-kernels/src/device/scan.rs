@@ -29,29 +29,25 @@ unsafe extern "ptx-kernel" fn scan(step: Step) {
         };
         Pair::new(&step, thread::block_idx_y(), found)
     };
-    // SAFETY: no slot is written during this launch.
-    let slot = unsafe { step.slots.view(slot_index(pair.slot), &*pair.header()) };
-    let header = slot.header;
-    let processed = pair.processed();
-    let edits = Edits::new(slot, processed.is_some());
-    let (weighs_raw, weighs_edited) = (
-        step.task.weighs_raw(&header.settings),
-        step.task.weighs_edited(&header.settings),
-    );
-    let (is_masked, is_weighed) = (
-        edits.has_mask() | edits.has_entries(),
-        weighs_raw | weighs_edited,
-    );
-    let weigher = if weighs_raw {
-        Weigher::UNIT
-    } else {
-        header.settings.weigher
-    };
-    let is_simple = !(processed.is_some() | edits.has_dense_bias())
-        & !(is_weighed & (is_masked | weighs_raw & weighs_edited | weigher.unscaled().is_none()));
-    if header.state.id != pair.slot {
+    let (outline, processed) = (pair.outline(), pair.processed());
+    if outline.state.id != pair.slot {
         return;
     }
+    // SAFETY: no slot is written during this launch.
+    let view = |header| {
+        Edits::new(
+            unsafe { step.slots.view(slot_index(pair.slot), header) },
+            processed.is_some(),
+        )
+    };
+    // SAFETY: as above.
+    let (outlined, header) = (view(&outline), unsafe { &*pair.header() });
+    let (weighs_raw, weighs_edited) = (
+        step.task.weighs_raw(&outline.settings),
+        step.task.weighs_edited(&outline.settings),
+    );
+    let is_masked = outlined.has_mask() | outlined.has_entries();
+
     let place = thread::block_idx_x() * SCAN_THREADS + thread::thread_idx_x();
     let warp_start = place / warp::SIZE * PARTS * APART;
     let mut tile = Tile {
@@ -59,46 +55,56 @@ unsafe extern "ptx-kernel" fn scan(step: Step) {
         group: warp_start + place % warp::SIZE / LANES,
         lane: place % LANES,
     };
+    let is_simple = !(processed.is_some() | outlined.has_dense_bias())
+        & pair.model.has_whole(warp_start + PARTS * APART - 1);
 
-    if is_simple & pair.model.has_whole(warp_start + PARTS * APART - 1) {
-        // Most rows come this way, so each type has code of its own.
+    // Most rows come one of the first two ways, so there each type has code of its own.
+    macro_rules! by_dtype {
+        (|$loaded:ident| $body:expr) => {{
+            let run = #[inline(always)]
+            |dtype| {
+                // SAFETY: the warp's last group is whole.
+                let $loaded = unsafe { tile.load_whole(pair.model.assume(dtype)) };
+                $body
+            };
+            match pair.model.dtype() {
+                Dtype::F32 => run(Dtype::F32),
+                Dtype::F16 => run(Dtype::F16),
+                Dtype::Bf16 => run(Dtype::Bf16),
+            }
+        }};
+    }
+    if is_simple & !(weighs_raw | weighs_edited) {
+        by_dtype!(|loaded| tile.find_maxima(&loaded, &outlined, is_masked));
+    } else if is_simple & !is_masked & (weighs_raw != weighs_edited)
+        && let Some(weigher) = if weighs_raw {
+            Weigher::UNIT
+        } else {
+            header.settings.weigher
+        }
+        .unscaled()
+    {
         let shares = if weighs_raw {
             step.summaries.raw_shares
         } else {
             step.summaries.shares
         };
-        let simply = #[inline(always)]
-        |dtype| {
-            // SAFETY: the warp's last group is whole.
-            let packed = unsafe { tile.load_whole(pair.model.assume(dtype)) };
-            match weigher.unscaled().filter(|_| is_weighed) {
-                Some(weigher) => tile.weigh(&packed, weigher, shares),
-                None => tile.find_maxima(&packed, &edits, is_masked),
-            }
-        };
-        match pair.model.dtype() {
-            Dtype::F32 => simply(Dtype::F32),
-            Dtype::F16 => simply(Dtype::F16),
-            Dtype::Bf16 => simply(Dtype::Bf16),
-        }
+        by_dtype!(|loaded| tile.weigh(&loaded, weigher, shares));
     } else if warp_start * GROUP >= step.vocab {
         tile.pad();
     } else {
         while tile.group < warp_start + PARTS * APART {
-            tile.summarise(processed, &edits, weighs_raw, weighs_edited);
+            tile.summarise(processed, &view(header), weighs_raw, weighs_edited);
             tile.group += 2 * APART;
         }
     }
-    if place < slot.header.state.entries {
+    if place < outline.state.entries {
+        let (source, stride) = (
+            processed.unwrap_or(pair.model),
+            thread::grid_dim_x() * SCAN_THREADS,
+        );
         // SAFETY: the threads of the pair's blocks take different entries.
-        unsafe {
-            pair.edit_entries(
-                &processed.unwrap_or(pair.model),
-                &edits,
-                place,
-                thread::grid_dim_x() * SCAN_THREADS,
-            )
-        };
+        unsafe { pair.edit_entries(&source, &view(header), place, stride) };
     }
 }
 
