@@ -4,7 +4,7 @@
 //! then bans and the mask. Each operation rounds to f32. Overflow is clamped; -inf stays.
 
 use crate::outcome::Kept;
-use crate::slot::{Entry, Feature, Settings, Slot};
+use crate::slot::{Entry, Feature, Slot};
 
 /// The logit of a token that cannot be drawn.
 pub const BANNED: f32 = f32::NEG_INFINITY;
@@ -27,6 +27,35 @@ pub fn add_bias(logit: f32, bias: f32) -> f32 {
         BANNED
     } else {
         finite(logit + bias)
+    }
+}
+
+/// What is done to a token that the history holds.
+#[derive(Clone, Copy)]
+pub struct Penalties {
+    repetition: f32,
+    frequency: f32,
+    presence: f32,
+}
+
+impl Penalties {
+    /// Penalises by an entry's counts. It has no branch, so that loops vectorise.
+    #[inline(always)]
+    pub fn apply(self, logit: f32, seen: u32, counted: u32) -> f32 {
+        use core::hint::select_unpredictable as select;
+        let scaled = finite(select(
+            logit > 0.0,
+            logit / self.repetition,
+            logit * self.repetition,
+        ));
+        let scaled = select(seen != 0, scaled, logit);
+        let lowered =
+            finite(finite(scaled - counted as i32 as f32 * self.frequency) - self.presence);
+        select(
+            logit == BANNED,
+            BANNED,
+            select(counted != 0, lowered, scaled),
+        )
     }
 }
 
@@ -123,12 +152,6 @@ impl<'a> Edits<'a> {
         self.allowed_in(group) & !self.entries_in(group)
     }
 
-    /// Whether any logit of a group may change.
-    #[inline(always)]
-    pub fn touches(&self, group: u32) -> bool {
-        self.has_dense_bias() | (self.ordinary_in(group) != u64::MAX)
-    }
-
     /// The edits that are particular to one token: all between the dense bias and the mask.
     #[inline(always)]
     fn apply_entry(&self, logit: f32, entry: &Entry) -> f32 {
@@ -139,33 +162,18 @@ impl<'a> Edits<'a> {
         if self.slot.bans(entry, self.holds_end) {
             BANNED
         } else {
-            self.penalise(logit, entry.seen, entry.counted)
+            self.penalties().apply(logit, entry.seen, entry.counted)
         }
     }
 
-    /// The three penalties, given an entry's counts. It has no branch, so that loops vectorise.
+    /// The three penalties.
     #[inline(always)]
-    pub fn penalise(&self, logit: f32, seen: u32, counted: u32) -> f32 {
-        let Settings {
-            repetition_penalty,
-            frequency_penalty,
-            presence_penalty,
-            ..
-        } = self.slot.header.settings;
-        let scaled = finite(if logit > 0.0 {
-            logit / repetition_penalty
-        } else {
-            logit * repetition_penalty
-        });
-        let scaled = if seen != 0 { scaled } else { logit };
-        let lowered =
-            finite(finite(scaled - counted as i32 as f32 * frequency_penalty) - presence_penalty);
-        if logit == BANNED {
-            BANNED
-        } else if counted != 0 {
-            lowered
-        } else {
-            scaled
+    pub fn penalties(&self) -> Penalties {
+        let settings = &self.slot.header.settings;
+        Penalties {
+            repetition: settings.repetition_penalty,
+            frequency: settings.frequency_penalty,
+            presence: settings.presence_penalty,
         }
     }
 

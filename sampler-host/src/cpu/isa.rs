@@ -49,6 +49,21 @@ macro_rules! vectorized {
 
 pub(super) use {vectorized, with_simd};
 
+/// Asks for a cache line, where stable Rust has a way to.
+#[inline(always)]
+pub(super) fn prefetch<T>(address: *const T) {
+    cfg_select! {
+        target_arch = "x86_64" => {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 has SSE, and a prefetch may name any address.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        }
+        _ => {
+            let _ = address;
+        }
+    }
+}
+
 impl InstructionSet {
     /// Those that this processor has, fastest first. The last is portable code.
     pub fn available() -> impl Iterator<Item = Self> {

@@ -6,7 +6,9 @@
 use fearless_simd::prelude::*;
 use sampler_kernels::NONE;
 use sampler_kernels::edit::{BANNED, Edits};
+use sampler_kernels::slot::Columns;
 
+use super::isa::prefetch;
 use super::scan::largest;
 use super::source::{GROUP, Group, Source, Spare};
 
@@ -50,6 +52,27 @@ impl Overlay {
         }
     }
 
+    /// Starts to fetch the entries, so that they arrive while the row is scanned.
+    #[inline(always)]
+    pub fn prefetch(edits: &Edits) {
+        /// Beyond this many, the hardware finds the stream by itself.
+        const MOST: usize = 512;
+        let Columns {
+            tokens,
+            seen,
+            counted,
+            occurrences,
+            rules,
+        } = edits.slot.entry_columns();
+        for column in [tokens, seen, counted, occurrences, rules] {
+            column
+                .iter()
+                .take(MOST)
+                .step_by(16)
+                .for_each(|word| prefetch(word));
+        }
+    }
+
     /// Edits the entries, and turns the maxima of the unedited row into those of the edited one.
     #[inline(always)]
     pub fn apply<S: Simd>(&mut self, simd: S, source: &Source, edits: &Edits, maxima: &mut [f32]) {
@@ -85,9 +108,12 @@ impl Overlay {
             count += usize::from(is_held);
         }
 
-        let is_dense = edits.has_dense_bias() || edits.has_mask();
+        let (is_dense, penalties) = (
+            edits.has_dense_bias() || edits.has_mask(),
+            edits.penalties(),
+        );
         for ((logit, &seen), &counted) in logits.iter_mut().zip(columns.seen).zip(columns.counted) {
-            *logit = edits.penalise(*logit, seen, counted);
+            *logit = penalties.apply(*logit, seen, counted);
         }
         let has_rules = columns
             .rules
@@ -110,10 +136,11 @@ impl Overlay {
         if is_dense {
             count = 0;
             for (group, max) in (0..).zip(&mut maxima[..source.groups()]) {
-                let is_open = edits.allowed_in(group) != 0;
-                *max = if is_open { *max } else { BANNED };
+                let allowed = edits.allowed_in(group);
+                let is_changed = edits.has_dense_bias() | (allowed != u64::MAX) | max.is_nan();
+                *max = if allowed != 0 { *max } else { BANNED };
                 stale[count] = group;
-                count += usize::from(is_open & edits.touches(group));
+                count += usize::from((allowed != 0) & is_changed);
             }
         }
         let mut spare = Spare::new();

@@ -10,6 +10,7 @@ use sampler_kernels::rank::{Key, Span};
 use sampler_kernels::slot::Slot;
 
 use super::isa::vectorized;
+use super::overlay::Overlay;
 use super::race::race_list;
 use super::scan::{largest, scan};
 use super::source::Source;
@@ -69,6 +70,7 @@ impl<S: Simd> Row for CpuRow<'_, S> {
             ..Edits::new(self.slot, self.input.processed.is_some())
         };
         self.source = Source::new(self.input.processed.unwrap_or(self.input.model), edits);
+        Overlay::prefetch(&edits);
         if !self.scan() {
             self.max = f32::INFINITY;
             return self.max;

@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 use sampler_kernels::edit::{BANNED, is_valid};
 
+use super::isa::prefetch;
 use super::source::{GROUP, Group, Source, Spare, widen_bf16, widen_f16};
 use crate::logits::Values;
 
@@ -30,18 +31,11 @@ pub(super) fn scan<S: Simd>(simd: S, values: Values, maxima: &mut [f32]) -> bool
 
 /// Asks for the group that lies some way past `group`. The hardware stops at each page's end.
 #[inline(always)]
-fn prefetch<T>(group: &[T; GROUP]) {
-    #[cfg(target_arch = "x86_64")]
+fn prefetch_ahead<T>(group: &[T; GROUP]) {
+    const AHEAD: usize = 4096;
     for line in 0..size_of_val(group) / 64 {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        const AHEAD: usize = 4096;
-        // SAFETY: every x86-64 has SSE, and a prefetch may name any address.
-        unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(group.as_ptr().cast::<i8>().wrapping_add(AHEAD + 64 * line))
-        };
+        prefetch(group.as_ptr().wrapping_byte_add(AHEAD + 64 * line));
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = group;
 }
 
 /// The largest of a whole number of vectors.
@@ -113,7 +107,7 @@ fn scan_f32<S: Simd>(simd: S, values: &[f32], maxima: &mut [f32]) -> bool {
         let merged = merge_lanes!(
             lanes,
             |index| {
-                prefetch(&groups[index]);
+                prefetch_ahead(&groups[index]);
                 let mut max = S::f32s::from_slice(simd, &groups[index][..lanes]);
                 let mut group_sum = max;
                 for values in groups[index].chunks_exact(lanes).skip(1) {
@@ -152,7 +146,7 @@ fn scan_16<S: Simd>(
         let merged: S::i32s = merge_lanes!(
             lanes,
             |index| {
-                prefetch(&groups[index]);
+                prefetch_ahead(&groups[index]);
                 let mut max = S::i16s::splat(simd, i16::MIN);
                 for bits in groups[index].chunks_exact(2 * lanes) {
                     let unsigned = S::u16s::from_slice(simd, bits);

@@ -27,6 +27,18 @@ const CELLS: u32 = HEADER + size_of::<Header>() as u32;
 const COUNTERS: u32 = CELLS + 2 * WARPS * CELL;
 const _: () = assert!(COUNTERS + 8 <= FINISH_SHARED_BYTES && 16 * Span::BINS <= 8 * LIST_CAPACITY);
 
+/// Runs `$body` for this thread's share of the indices below `$end`.
+macro_rules! strided {
+    ($block:expr, $index:ident < $end:expr, $body:block) => {
+        let mut $index = $block.thread;
+        while $index < $end {
+            $body
+            $index += THREADS;
+        }
+    };
+}
+pub(super) use strided;
+
 /// A value that can pass between threads.
 pub trait Words: Copy {
     /// Replaces each 32-bit word, given its byte offset.

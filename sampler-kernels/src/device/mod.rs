@@ -3,6 +3,7 @@
 mod block;
 mod finish;
 pub(crate) mod intrinsics;
+mod leaders;
 mod list;
 mod pair;
 mod part;

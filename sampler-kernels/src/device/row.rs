@@ -1,7 +1,8 @@
 //! A block's passes, offered to the shared plan of a step.
 
-use super::block::{Block, LUCK, MAXIMA, THREADS};
-use super::intrinsics::{atomic, global, shared, thread};
+use super::block::{Block, LUCK, MAXIMA, THREADS, strided};
+use super::intrinsics::{shared, thread};
+use super::leaders::Leaders;
 use super::list;
 use super::pair::Pair;
 use super::part::{Source, each};
@@ -12,21 +13,10 @@ use crate::launch::CACHED_GROUPS;
 use crate::mass::{Mass, Weigher, mass};
 use crate::noise::Luck;
 use crate::outcome::{Kept, TopToken};
-use crate::plan::{Crossing, LIST_CAPACITY, Measure, Prospects, RoughMass, Row, Sweep, bisect};
+use crate::plan::{Crossing, LIST_CAPACITY, Measure, Prospects, RoughMass, Row, Sweep};
 use crate::race::{Race, Runner};
 use crate::rank::{Key, Span};
 use crate::slot::Slot;
-
-/// Runs `$body` for this thread's share of the indices below `$end`.
-macro_rules! strided {
-    ($block:expr, $index:ident < $end:expr, $body:block) => {
-        let mut $index = $block.thread;
-        while $index < $end {
-            $body
-            $index += THREADS;
-        }
-    };
-}
 
 pub struct BlockRow<'a> {
     pair: Pair<'a>,
@@ -36,9 +26,7 @@ pub struct BlockRow<'a> {
     scanned: *const f32,
     /// The sums of shares that go with those, or null.
     shares: *const u32,
-    /// A cut that keeps the best token of this thread's groups and entries, and the best such cut.
-    own_best: Key,
-    best: Key,
+    leaders: Leaders,
 }
 
 impl<'a> BlockRow<'a> {
@@ -73,8 +61,7 @@ impl<'a> BlockRow<'a> {
             } else {
                 core::ptr::null()
             },
-            own_best: Key(0),
-            best: Key(0),
+            leaders: Leaders::NONE,
         }
     }
 
@@ -85,47 +72,6 @@ impl<'a> BlockRow<'a> {
         } else {
             self.pair.by_group(self.pair.step.summaries.long_luck)
         }
-    }
-
-    /// Takes in `scan`'s maxima, raises them by the entries, and finds the best.
-    #[inline(always)]
-    fn load_maxima(&mut self) -> f32 {
-        let view = self.view;
-        let (mut max, mut best_group, mut first) = (BANNED, 0, self.block.thread);
-        // Eight loads are in flight at a time.
-        while first < view.groups {
-            let group = |index: usize| first + index as u32 * THREADS;
-            let (from, to) = (
-                self.scanned.wrapping_add(first as usize),
-                view.maxima.wrapping_add(first as usize),
-            );
-            // SAFETY: the groups are this thread's, and exist or are within the shared array.
-            unsafe {
-                let maxima = each!(|i in 8| global::load_if_below(from.wrapping_add(i * THREADS as usize), group(i), view.groups));
-                each!(|i in 8| {
-                    if view.groups <= CACHED_GROUPS || group(i) < view.groups {
-                        *to.add(i * THREADS as usize) = maxima[i];
-                    }
-                    best_group = if maxima[i] > max { group(i) } else { best_group };
-                    max = max.max(maxima[i]);
-                });
-            }
-            first = group(8);
-        }
-        self.own_best = Key::group_floor(max, best_group);
-        if view.entries() != 0 {
-            thread::sync_threads();
-            strided!(self.block, place < view.entries(), {
-                // SAFETY: there is a key for each entry, and until the next barrier the maxima are only raised.
-                unsafe {
-                    let key = *view.entry_keys.add(place as usize);
-                    atomic::max_f32(view.maxima.add((key.id() / GROUP) as usize), key.logit());
-                    self.own_best = self.own_best.max(key);
-                }
-            });
-        }
-        self.best = self.block.reduce(self.own_best, Key::max);
-        self.best.logit()
     }
 
     #[inline(always)]
@@ -182,7 +128,8 @@ impl Row for BlockRow<'_> {
                 )
             };
         }
-        self.load_maxima()
+        self.leaders = Leaders::load(&mut self.block, self.view, self.scanned);
+        self.max()
     }
 
     #[inline(always)]
@@ -197,14 +144,14 @@ impl Row for BlockRow<'_> {
             };
             self.scanned = self.pair.by_group(summaries.raw_maxima);
             thread::sync_threads();
-            self.load_maxima();
+            self.leaders = Leaders::load(&mut self.block, self.view, self.scanned);
         }
         self.max()
     }
 
     #[inline(always)]
     fn max(&self) -> f32 {
-        self.best.logit()
+        self.leaders.best.logit()
     }
 
     #[inline(always)]
@@ -233,7 +180,7 @@ impl Row for BlockRow<'_> {
         let mut first = Key(0);
         self.view.sweep_kept(
             &mut self.block,
-            self.best,
+            self.leaders.best,
             #[inline(always)]
             |key| first = first.max(key),
         );
@@ -242,64 +189,7 @@ impl Row for BlockRow<'_> {
 
     #[inline(always)]
     fn floor(&mut self, k: u32) -> Key {
-        let (view, own_best, block) = (self.view, self.own_best, &mut self.block);
-        let if_finite = |key: Key| {
-            if key >= Key::FINITE {
-                key
-            } else {
-                Key(u64::MAX)
-            }
-        };
-        // For a small `k` each thread's best is evidence enough, and a barrier counts those.
-        if k <= THREADS / 2 && thread::sync_threads_count(own_best >= Key::FINITE) >= k {
-            let own_max = own_best.logit();
-            let least = block.reduce(if own_max > BANNED { own_max } else { f32::MAX }, f32::min);
-            return bisect(
-                Span {
-                    low: Key::last_at(least),
-                    high: self.best,
-                },
-                k,
-                #[inline(always)]
-                |logit| thread::sync_threads_count(own_max >= logit),
-                #[inline(always)]
-                |cut| thread::sync_threads_count(own_best >= cut),
-            );
-        }
-        let (mut least, mut finite) = (Key(u64::MAX), 0);
-        strided!(block, group < view.groups, {
-            let key = Key::group_floor(view.group_max(group), group);
-            (least, finite) = (
-                least.min(if_finite(key)),
-                finite + u32::from(key >= Key::FINITE),
-            );
-        });
-        let (least, finite) = block.reduce((least, finite), |a: (Key, u32), b| {
-            (a.0.min(b.0), a.1 + b.1)
-        });
-        if finite < k {
-            return Key::FINITE;
-        }
-        let block = core::cell::RefCell::new(block);
-        let count = #[inline(always)]
-        |cut: Key| {
-            let (block, mut count) = (&mut **block.borrow_mut(), 0);
-            strided!(block, group < view.groups, {
-                count +=
-                    u32::from(view.group_max(group) >= cut.least_logit(group * GROUP + GROUP - 1));
-            });
-            block.reduce(count, |a, b| a + b)
-        };
-        bisect(
-            Span {
-                low: least,
-                high: self.best,
-            },
-            k,
-            #[inline(always)]
-            |logit| count(Key::last_at(logit)),
-            count,
-        )
+        self.leaders.floor(&mut self.block, self.view, k)
     }
 
     #[inline(always)]
