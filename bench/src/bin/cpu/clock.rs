@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use sampler_host::Philox;
 
 /// A turn lasts about this long: short enough that most go undisturbed.
 const TURN: Duration = Duration::from_millis(2);
@@ -69,8 +70,13 @@ impl<'a, K> Race<'a, K> {
             entry.time(1)
         });
         let first_passes = first_passes.collect::<Result<Vec<Duration>>>()?;
+        let mut order: Vec<usize> = (0..self.entries.len()).collect();
+        let mut generator = Philox::new(0, 0, 0);
         for round in 0..rounds {
-            for (entry, &first) in self.entries.iter_mut().zip(&first_passes) {
+            // Whoever follows a slow contender finds the shared cache lost, so they take turns at that.
+            order.sort_by_cached_key(|_| generator.next_word());
+            for &index in &order {
+                let (entry, first) = (&mut self.entries[index], first_passes[index]);
                 let pass = entry.turns.iter().copied().fold(first, Duration::min);
                 let turns = (rounds as f64 * SLOW_PASS.div_duration_f64(pass)) as usize;
                 if entry.turns.len() * rounds > round * turns.clamp(FEWEST_TURNS, rounds) {
