@@ -35,7 +35,8 @@ impl fmt::Display for SlotId {
 
 /// A row of logits and the slot that it serves. One row may serve several slots.
 ///
-/// In memory it is two `u32`, aligned to 8 bytes: the row, then the [raw id](SlotId::to_raw) or `u32::MAX` to skip.
+/// In memory it is two `u32`, aligned to 8 bytes: the row, then the [raw id](SlotId::to_raw) or
+/// `u32::MAX` to skip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Pair(pub(crate) RawPair);

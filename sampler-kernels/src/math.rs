@@ -68,7 +68,9 @@ pub(crate) fn exp2_factors(a: f32, b: f32, shift: u32) -> (f32, f32) {
     let rounded = fma(a, b, rounder);
     let fraction = fma(a, b, rounder - rounded);
     #[expect(clippy::approx_constant, reason = "a fitted coefficient, not ln 2")]
-    let sum = horner!(fma, fraction; 0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0);
+    let sum = horner!(fma, fraction;
+        0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0
+    );
     (sum, f32::from_bits(rounded.to_bits() << 23))
 }
 

@@ -4,7 +4,6 @@ use super::Subject;
 
 /// How far a report's figures can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Basis {
     /// Counted over every value of the uniform.
     Exact,

@@ -93,7 +93,10 @@ impl Device {
     /// Waits until memory can be freed, and says whether it can. After a refused wait it may be in
     /// use and has to leak. Any other failure means a dead context, in which nothing runs.
     pub(super) fn wait_to_free(&self) -> bool {
-        !matches!(self.synchronize(), Err(Error::Cuda(CudaError::Call { code, .. })) if CAPTURE_ERRORS.contains(&code))
+        match self.synchronize() {
+            Err(Error::Cuda(CudaError::Call { code, .. })) => !CAPTURE_ERRORS.contains(&code),
+            _ => true,
+        }
     }
 
     /// The device on which memory lies.

@@ -81,7 +81,8 @@ untyped!(A B C D E F G H I J K);
 /// Calls a driver function and gives its code. It must stand in an `unsafe` block.
 macro_rules! code {
     ($function:ident($($argument:expr),* $(,)?)) => {{
-        let function: unsafe extern "C" fn($($crate::cuda::driver::code!(@ $argument)),*) -> _ = cust::sys::$function;
+        let function: unsafe extern "C" fn($($crate::cuda::driver::code!(@ $argument)),*) -> _ =
+            cust::sys::$function;
         $crate::cuda::driver::Untyped::untyped(function)($($argument),*)
     }};
     (@ $argument:expr) => { _ };

@@ -144,7 +144,8 @@ impl SamplingParamsBuilder {
         embedding_bias(biases: impl Into<Vec<f32>>) = Some(biases.into());
         logit_bias(biases: impl IntoIterator<Item = (u32, f32)>) = biases.into_iter().collect();
         bad_token_ids(ids: impl IntoIterator<Item = u32>) = ids.into_iter().collect();
-        bad_token_sequences(runs: impl IntoIterator<Item: Into<Vec<u32>>>) = runs.into_iter().map(Into::into).collect();
+        bad_token_sequences(runs: impl IntoIterator<Item: Into<Vec<u32>>>) =
+            runs.into_iter().map(Into::into).collect();
         min_tokens(tokens: u32) = Some(tokens);
         end_id(id: u32) = Some(id);
         stop_token_ids(ids: impl IntoIterator<Item = u32>) = ids.into_iter().collect();

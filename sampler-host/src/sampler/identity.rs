@@ -94,7 +94,8 @@ impl SamplerIdentity {
         if self.is_greedy != other.is_greedy {
             return Some("regime");
         }
-        compare!(config: temperature top_k top_p min_p penalty_last_n penalty_repeat penalty_freq penalty_present);
+        compare!(config: temperature top_k top_p min_p);
+        compare!(config: penalty_last_n penalty_repeat penalty_freq penalty_present);
         compare!(others: top_p_decay top_p_min top_p_reset_ids prompt_ignore_length no_repeat_ngram_size);
         compare!(others: embedding_bias logit_bias bad_token_ids bad_token_sequences);
         compare!(others: min_tokens end_id stop_token_ids);

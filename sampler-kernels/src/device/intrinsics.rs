@@ -202,8 +202,11 @@ pub mod global {
         let value;
         // SAFETY: the caller's promise.
         unsafe {
-            asm!("{{ .reg .pred p; setp.lt.u32 p, {2}, {3};", "mov.f32 {0}, 0fFF800000;", "@p ld.global.nc.f32 {0}, [{1}]; }}",
-                out(reg32) value, in(reg64) address, in(reg32) index, in(reg32) end, options(readonly, nostack));
+            asm!("{{ .reg .pred p; setp.lt.u32 p, {2}, {3};",
+                "mov.f32 {0}, 0fFF800000;",
+                "@p ld.global.nc.f32 {0}, [{1}]; }}",
+                out(reg32) value, in(reg64) address, in(reg32) index, in(reg32) end,
+                options(readonly, nostack));
         }
         value
     }
@@ -235,7 +238,8 @@ pub mod integer {
         let (low, high);
         // SAFETY: this only computes.
         unsafe {
-            asm!("mov.b64 {{{}, {}}}, {};", out(reg32) low, out(reg32) high, in(reg64) value, options(pure, nomem, nostack))
+            asm!("mov.b64 {{{}, {}}}, {};",
+                out(reg32) low, out(reg32) high, in(reg64) value, options(pure, nomem, nostack))
         };
         (low, high)
     }
@@ -245,7 +249,8 @@ pub mod integer {
         let value;
         // SAFETY: this only computes.
         unsafe {
-            asm!("mov.b64 {}, {{{}, {}}};", out(reg64) value, in(reg32) low, in(reg32) high, options(pure, nomem, nostack))
+            asm!("mov.b64 {}, {{{}, {}}};",
+                out(reg64) value, in(reg32) low, in(reg32) high, options(pure, nomem, nostack))
         };
         value
     }

@@ -35,24 +35,31 @@ impl Leaders {
                 scanned.wrapping_add(first as usize),
                 view.maxima.wrapping_add(first as usize),
             );
+            // SAFETY: only groups that exist are loaded, and `scan` wrote them.
+            let maxima = each!(|i in 8| unsafe {
+                global::load_if_below(from.wrapping_add(i * THREADS as usize), group(i), view.groups)
+            });
             // SAFETY: the groups are this thread's, and exist or are within the shared array.
-            unsafe {
-                let maxima = each!(|i in 8| global::load_if_below(from.wrapping_add(i * THREADS as usize), group(i), view.groups));
-                each!(|i in 8| {
-                    if view.groups <= CACHED_GROUPS || group(i) < view.groups {
-                        *to.add(i * THREADS as usize) = maxima[i];
-                    }
-                    best_group = if maxima[i] > max { group(i) } else { best_group };
-                    max = max.max(maxima[i]);
+            let store = |i: usize| unsafe { *to.add(i * THREADS as usize) = maxima[i] };
+            if view.groups <= CACHED_GROUPS {
+                each!(|i in 8| store(i));
+            } else {
+                each!(|i in 8| if group(i) < view.groups {
+                    store(i);
                 });
             }
+            each!(|i in 8| {
+                best_group = if maxima[i] > max { group(i) } else { best_group };
+                max = max.max(maxima[i]);
+            });
             first = group(8);
         }
         let mut own_best = Key::group_floor(max, best_group);
         if view.entries() != 0 {
             thread::sync_threads();
             strided!(block, place < view.entries(), {
-                // SAFETY: there is a key for each entry, and until the next barrier the maxima are only raised.
+                // SAFETY: there is a key for each entry, and until the next barrier the maxima
+                // are only raised.
                 unsafe {
                     let key = *view.entry_keys.add(place as usize);
                     atomic::max_f32(view.maxima.add((key.id() / GROUP) as usize), key.logit());

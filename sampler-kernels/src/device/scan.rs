@@ -297,7 +297,8 @@ impl Tile<'_> {
         let [a, b, c, d] = each!(|i in 4| {
             let mut part = loaded.part(i);
             if is_masked {
-                let (low, high) = (warp::shuffle_in_four(low, i as u32), warp::shuffle_in_four(high, i as u32));
+                let low = warp::shuffle_in_four(low, i as u32);
+                let high = warp::shuffle_in_four(high, i as u32);
                 if low & high != u32::MAX {
                     part.keep(u64::from(high) << 32 | u64::from(low));
                 }

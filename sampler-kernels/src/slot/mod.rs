@@ -77,7 +77,9 @@ impl<'a> Slot<'a> {
     fn group_bits(&self, table: u32, group: u32) -> u64 {
         cfg_select! {
             // SAFETY: as for `words`. A device's blocks and their tables are aligned.
-            target_arch = "nvptx64" => unsafe { *self.words.as_ptr().add(table as usize).cast::<u64>().add(group as usize) },
+            target_arch = "nvptx64" => unsafe {
+                *self.words.as_ptr().add(table as usize).cast::<u64>().add(group as usize)
+            },
             _ => {
                 let [low, high] = self.words(table + 2 * group);
                 u64::from(high) << 32 | u64::from(low)
