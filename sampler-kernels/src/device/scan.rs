@@ -33,12 +33,10 @@ unsafe extern "ptx-kernel" fn scan(step: Step) {
     if outline.state.id != pair.slot {
         return;
     }
-    // SAFETY: no slot is written during this launch.
     let view = |header| {
-        Edits::new(
-            unsafe { step.slots.view(slot_index(pair.slot), header) },
-            processed.is_some(),
-        )
+        // SAFETY: no slot is written during this launch.
+        let slot = unsafe { step.slots.view(slot_index(pair.slot), header) };
+        Edits::new(slot, processed.is_some())
     };
     // SAFETY: as above.
     let (outlined, header) = (view(&outline), unsafe { &*pair.header() });
