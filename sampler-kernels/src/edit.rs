@@ -152,6 +152,19 @@ impl<'a> Edits<'a> {
         self.allowed_in(group) & !self.entries_in(group)
     }
 
+    /// A bit for each of 32 groups, from `32 * index` on, whose members may not all be
+    /// [ordinary](Self::ordinary_in).
+    #[inline(always)]
+    pub fn unusual_groups(&self, index: u32) -> u32 {
+        if self.has_mask() {
+            u32::MAX
+        } else if self.has_entries() {
+            self.slot.touched_groups_word(index)
+        } else {
+            0
+        }
+    }
+
     /// The edits that are particular to one token: all between the dense bias and the mask.
     #[inline(always)]
     fn apply_entry(&self, logit: f32, entry: &Entry) -> f32 {

@@ -270,6 +270,8 @@ pub mod integer {
 pub mod float {
     use core::arch::asm;
 
+    use crate::device::part::each;
+
     /// Rounds towards zero and saturates.
     #[inline(always)]
     pub fn truncate(x: f32) -> u32 {
@@ -302,6 +304,20 @@ pub mod float {
                 out(reg32) low, out(reg32) high, in(reg32) word, options(pure, nomem, nostack));
         }
         [low, high]
+    }
+
+    /// The largest of `least` and those `values` whose bit is set. Predicates save a select each.
+    #[inline(always)]
+    pub fn max_among(least: f32, values: &[f32; 16], bits: u32) -> f32 {
+        let mut max = least;
+        each!(|i| {
+            // SAFETY: this only computes.
+            unsafe {
+                asm!("{{ .reg .pred p; setp.ne.b32 p, {1}, 0; @p max.f32 {0}, {0}, {2}; }}",
+                    inout(reg32) max, in(reg32) bits & 1 << i, in(reg32) values[i], options(pure, nomem, nostack))
+            }
+        });
+        max
     }
 
     /// `value`, or +inf if any of `tested` is NaN. One comparison serves two of them.

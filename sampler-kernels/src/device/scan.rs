@@ -73,7 +73,7 @@ unsafe extern "ptx-kernel" fn scan(step: Step) {
         }};
     }
     if is_simple & !(weighs_raw | weighs_edited) {
-        by_dtype!(|loaded| tile.find_maxima(&loaded, &outlined, is_masked));
+        by_dtype!(|loaded| tile.find_maxima(&loaded, &outlined));
     } else if is_simple & !is_masked & (weighs_raw != weighs_edited)
         && let Some(weigher) = if weighs_raw {
             Weigher::UNIT
@@ -148,6 +148,13 @@ impl Part {
             logits,
             max: float::infinity_if_nan(largest(&logits), &logits),
         }
+    }
+
+    /// What `max` would be after [`keep`](Self::keep).
+    #[inline(always)]
+    fn max_among(&self, open: u64) -> f32 {
+        let least = if is_valid(self.max) { BANNED } else { self.max };
+        float::max_among(least, &self.logits, self.members.bits_of(open))
     }
 
     /// Bans the members whose bits in `open`, which is the group's, are 0.
@@ -286,23 +293,25 @@ impl Tile<'_> {
 
     /// Summarises a row whose only edits are a mask and entries.
     #[inline(always)]
-    fn find_maxima(&self, loaded: &Loaded, edits: &Edits, is_masked: bool) {
-        let (low, high) = if is_masked {
-            integer::split(edits.ordinary_in(self.own_group()))
-        } else {
-            (0, 0)
-        };
-        let [a, b, c, d] = each!(|i in 4| {
-            let mut part = loaded.part(i);
-            if is_masked {
+    fn find_maxima(&self, loaded: &Loaded, edits: &Edits) {
+        // A warp has 32 groups, so its lanes all get the same word.
+        let unusual = edits.unusual_groups(self.group / warp::SIZE);
+        let parts = each!(|i in 4| loaded.part(i));
+        let mut maxima = each!(|i in 4| parts[i].max);
+        if unusual != 0 {
+            let is_own_unusual = unusual >> (self.own_group() % warp::SIZE) & 1 != 0;
+            let (low, high) = integer::split(if is_own_unusual {
+                edits.ordinary_in(self.own_group())
+            } else {
+                u64::MAX
+            });
+            each!(|i in 4| if unusual >> (i as u32 * APART) & ((1 << APART) - 1) != 0 {
                 let low = warp::shuffle_in_four(low, i as u32);
                 let high = warp::shuffle_in_four(high, i as u32);
-                if low & high != u32::MAX {
-                    part.keep(u64::from(high) << 32 | u64::from(low));
-                }
-            }
-            part.max
-        });
+                maxima[i] = parts[i].max_among(u64::from(high) << 32 | u64::from(low));
+            });
+        }
+        let [a, b, c, d] = maxima;
         // A lane keeps the half of the values that leads to its group, and trades the other.
         let trade = #[inline(always)]
         |first: f32, second: f32, distance: u32| {

@@ -3,6 +3,7 @@
 //! A step visits entries, never the history, so its cost follows the distinct tokens touched.
 
 use super::{Slot, SlotMut, home};
+use crate::GROUP;
 
 /// A reason, from the parameters, for a token to have an entry.
 #[derive(Clone, Copy, Debug)]
@@ -112,7 +113,7 @@ impl<'a> Slot<'a> {
 
     /// A bit for each of 32 tokens that has an entry.
     #[inline(always)]
-    pub fn touched_word(&self, index: u32) -> u32 {
+    fn touched_word(&self, index: u32) -> u32 {
         self.word(self.layout.touched + index)
     }
 
@@ -120,6 +121,12 @@ impl<'a> Slot<'a> {
     #[inline(always)]
     pub fn touched_of_group(&self, group: u32) -> u64 {
         self.group_bits(self.layout.touched, group)
+    }
+
+    /// A bit for each of 32 groups that has an entry.
+    #[inline(always)]
+    pub fn touched_groups_word(&self, index: u32) -> u32 {
+        self.word(self.layout.touched_groups + index)
     }
 
     /// Whether a token has an entry.
@@ -210,6 +217,11 @@ impl SlotMut<'_> {
     fn flip_touched(&mut self, token: u32) {
         let word = self.view().touched_word(token / 32);
         self.set(self.layout.touched + token / 32, word ^ 1 << (token % 32));
+
+        let (view, group) = (self.view(), token / GROUP);
+        let others = view.touched_groups_word(group / 32) & !(1 << (group % 32));
+        let own = u32::from(view.touched_of_group(group) != 0) << (group % 32);
+        self.set(self.layout.touched_groups + group / 32, others | own);
     }
 
     #[inline(always)]

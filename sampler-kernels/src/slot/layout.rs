@@ -38,6 +38,8 @@ pub struct Layout {
     pub ngrams: u32,
     /// A bit for each token that has an entry.
     pub touched: u32,
+    /// A bit for each group that has one, which spares a scan most of those bits.
+    pub touched_groups: u32,
     /// A hash table from token to entry.
     pub index: u32,
     /// The banned sequences.
@@ -87,6 +89,7 @@ impl Layout {
             dense_bias: place(only_if(room.has_dense_bias, padded_vocab)),
             ngrams: place(1 << ngram_bits),
             touched: place(padded_vocab / 32),
+            touched_groups: place((padded_vocab / GROUP).div_ceil(32)),
             index: place(1 << index_bits),
             // A sequence of n ids takes n words, and each list of them one more.
             sequences: place(2 * room.rule_ids),
