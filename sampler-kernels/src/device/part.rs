@@ -59,6 +59,15 @@ impl Members {
         Self { first: id, gap: 0 }
     }
 
+    /// The earlier of two parts of one lane.
+    #[inline(always)]
+    pub fn at_most(self, last: Self) -> Self {
+        Self {
+            first: self.first.min(last.first),
+            ..self
+        }
+    }
+
     #[inline(always)]
     pub fn group(self) -> u32 {
         self.first / GROUP

@@ -52,16 +52,19 @@ unsafe extern "ptx-kernel" fn scan(step: Step) {
         pair,
         group: warp_start + place % warp::SIZE / LANES,
         lane: place % LANES,
+        last_group: (step.vocab - 1) / GROUP,
     };
     let is_simple = !(processed.is_some() | outlined.has_dense_bias())
-        & pair.model.has_whole(warp_start + PARTS * APART - 1);
+        & pair
+            .model
+            .has_whole(tile.last_group.min(warp_start + PARTS * APART - 1));
 
     // Most rows come one of the first two ways, so there each type has code of its own.
     macro_rules! by_dtype {
         (|$loaded:ident| $body:expr) => {{
             let run = #[inline(always)]
             |dtype| {
-                // SAFETY: the warp's last group is whole.
+                // SAFETY: the warp's last group within the row is whole.
                 let $loaded = unsafe { tile.load_whole(pair.model.assume(dtype)) };
                 $body
             };
@@ -72,7 +75,9 @@ unsafe extern "ptx-kernel" fn scan(step: Step) {
             }
         }};
     }
-    if is_simple & !(weighs_raw | weighs_edited) {
+    if warp_start > tile.last_group {
+        tile.pad();
+    } else if is_simple & !(weighs_raw | weighs_edited) {
         by_dtype!(|loaded| tile.find_maxima(&loaded, &outlined));
     } else if is_simple & !is_masked & (weighs_raw != weighs_edited)
         && let Some(weigher) = if weighs_raw {
@@ -88,8 +93,6 @@ unsafe extern "ptx-kernel" fn scan(step: Step) {
             step.summaries.shares
         };
         by_dtype!(|loaded| tile.weigh(&loaded, weigher, shares));
-    } else if warp_start * GROUP >= step.vocab {
-        tile.pad();
     } else {
         while tile.group < warp_start + PARTS * APART {
             tile.summarise(processed, &view(header), weighs_raw, weighs_edited);
@@ -111,6 +114,8 @@ struct Tile<'a> {
     pair: Pair<'a>,
     group: u32,
     lane: u32,
+    /// The last group of the row.
+    last_group: u32,
 }
 
 /// A thread's four parts, as they lie in memory.
@@ -192,19 +197,25 @@ impl Part {
         merge(merge(self.max, 1), 2)
     }
 
-    /// The sum of the group's shares, in all of its lanes.
+    /// The sum of the members' shares.
     #[inline(always)]
-    fn group_shares(&self, weigher: Weigher, group_max: f32) -> u32 {
+    fn shares(&self, weigher: Weigher, group_max: f32) -> u32 {
         let sum = #[inline(always)]
         |weigher: Weigher| {
             let mut sum = 0u32;
             each!(|i| sum = sum.wrapping_add(weigher.share(self.logits[i], group_max)));
             sum
         };
-        let own = match weigher.unscaled() {
+        match weigher.unscaled() {
             Some(unscaled) => sum(unscaled),
             None => sum(weigher),
-        };
+        }
+    }
+
+    /// The sum of the group's shares, in all of its lanes.
+    #[inline(always)]
+    fn group_shares(&self, weigher: Weigher, group_max: f32) -> u32 {
+        let own = self.shares(weigher, group_max);
         let pair = own.wrapping_add(warp::shuffle_xor(own, 1));
         pair.wrapping_add(warp::shuffle_xor(pair, 2))
     }
@@ -241,12 +252,16 @@ impl Tile<'_> {
         }
     }
 
+    /// The row's last group stands in for those past it, which keeps the last warp on the fast path.
+    ///
     /// # Safety
     ///
-    /// All of the warp's groups must be [whole](Source::has_whole).
+    /// All of the warp's groups within the row must be [whole](Source::has_whole).
     #[inline(always)]
     unsafe fn load_whole(&self, source: Source) -> Loaded {
-        let members = each!(|i in 4| source.members(self.group + i as u32 * APART, self.lane));
+        let part_of = |group| source.members(group, self.lane);
+        let last = part_of(self.last_group);
+        let members = each!(|i in 4| part_of(self.group + i as u32 * APART).at_most(last));
         Loaded {
             source,
             members,
@@ -262,9 +277,36 @@ impl Tile<'_> {
     }
 
     #[inline(always)]
+    fn is_own_in_row(&self) -> bool {
+        self.own_group() <= self.last_group
+    }
+
+    /// Stores `value`, or `empty` for a group past the end of the row.
+    #[inline(always)]
+    fn store_own_or<T>(&self, array: Address<T>, value: T, empty: T) {
+        self.store_own(array, if self.is_own_in_row() { value } else { empty });
+    }
+
+    #[inline(always)]
     fn store_own<T>(&self, array: Address<T>, value: T) {
         // SAFETY: the array covers whole tiles, and one lane stores for each group.
         unsafe { *self.pair.by_group(array).add(self.own_group() as usize) = value };
+    }
+
+    /// Merges the four lanes' values for each of four groups, and gives that of the thread's own.
+    #[inline(always)]
+    fn merge_own(&self, [a, b, c, d]: [u32; 4], merge: impl Fn(u32, u32) -> u32) -> u32 {
+        // A lane keeps the half of the values that leads to its group, and trades the other.
+        let trade = #[inline(always)]
+        |first: u32, second: u32, distance: u32| {
+            let (kept, traded) = if self.lane & distance == 0 {
+                (first, second)
+            } else {
+                (second, first)
+            };
+            merge(kept, warp::shuffle_xor(traded, distance))
+        };
+        trade(trade(a, b, 1), trade(c, d, 1), 2)
     }
 
     /// Summarises groups that lie past the end of the row.
@@ -280,15 +322,15 @@ impl Tile<'_> {
     /// Summarises a row without edits, and weighs it.
     #[inline(always)]
     fn weigh(&self, loaded: &Loaded, weigher: Weigher, array: Address<u32>) {
-        let mut own = (0.0, 0);
-        each!(|i in 4| {
+        let mut own_max = 0.0;
+        let shares = each!(|i in 4| {
             let part = loaded.part(i);
             let max = part.group_max();
-            let shares = part.group_shares(weigher, max);
-            own = if self.lane == i as u32 { (max, shares) } else { own };
+            own_max = if self.lane == i as u32 { max } else { own_max };
+            part.shares(weigher, max)
         });
-        self.store_own(self.pair.step.summaries.maxima, own.0);
-        self.store_own(array, own.1);
+        self.store_own_or(self.pair.step.summaries.maxima, own_max, BANNED);
+        self.store_own_or(array, self.merge_own(shares, u32::wrapping_add), 0);
     }
 
     /// Summarises a row whose only edits are a mask and entries.
@@ -300,7 +342,7 @@ impl Tile<'_> {
         let mut maxima = each!(|i in 4| parts[i].max);
         if unusual != 0 {
             let is_own_unusual = unusual >> (self.own_group() % warp::SIZE) & 1 != 0;
-            let (low, high) = integer::split(if is_own_unusual {
+            let (low, high) = integer::split(if is_own_unusual & self.is_own_in_row() {
                 edits.ordinary_in(self.own_group())
             } else {
                 u64::MAX
@@ -311,24 +353,9 @@ impl Tile<'_> {
                 maxima[i] = parts[i].max_among(u64::from(high) << 32 | u64::from(low));
             });
         }
-        let [a, b, c, d] = maxima;
-        // A lane keeps the half of the values that leads to its group, and trades the other.
-        let trade = #[inline(always)]
-        |first: f32, second: f32, distance: u32| {
-            let (kept, traded) = if self.lane & distance == 0 {
-                (first, second)
-            } else {
-                (second, first)
-            };
-            kept.max(f32::from_bits(warp::shuffle_xor(
-                traded.to_bits(),
-                distance,
-            )))
-        };
-        self.store_own(
-            self.pair.step.summaries.maxima,
-            trade(trade(a, b, 1), trade(c, d, 1), 2),
-        );
+        let larger = |a, b| f32::from_bits(a).max(f32::from_bits(b)).to_bits();
+        let max = self.merge_own(each!(|i in 4| maxima[i].to_bits()), larger);
+        self.store_own_or(self.pair.step.summaries.maxima, f32::from_bits(max), BANNED);
     }
 
     /// Summarises two parts: of the model's own row if it is to be weighed, and the edited row.
