@@ -21,6 +21,13 @@ pub fn mass(shares: u32, group_weight: u64) -> Mass {
     Mass::from(shares) * Mass::from(group_weight)
 }
 
+/// The mass of `weight` top tokens, rounded down. A negative weight has none.
+#[inline(always)]
+pub fn mass_of_weight(weight: f32) -> Mass {
+    let scale = const { power_of_two(GROUP_WEIGHT_BITS as i32) };
+    mass(1 << SHARE_BITS, truncate_wide(weight * scale))
+}
+
 /// `fraction * total`, exactly, rounded up. `fraction` is in (0, 1].
 #[inline(always)]
 pub fn fraction_of(total: Mass, fraction: f32) -> Mass {
@@ -175,6 +182,13 @@ mod tests {
         assert_eq!(fraction_of((4 << 65) + 1, 0.5), (2 << 65) + 1);
         assert_eq!(fraction_of(1 << 87, 1e-45), 1);
         assert_eq!(fraction_of(1 << 87, 1.0), 1 << 87);
+    }
+
+    #[test]
+    fn a_weight_counts_top_tokens() {
+        assert_eq!(mass_of_weight(1.0), Weigher::UNIT.mass(0.0, 0.0, 0.0));
+        assert_eq!(mass_of_weight(65536.5), (1 << 81) + (1 << 64));
+        assert_eq!(mass_of_weight(-0.5), 0);
     }
 
     #[test]

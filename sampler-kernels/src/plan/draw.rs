@@ -1,8 +1,8 @@
 //! Finding a race's winner while scoring few tokens. The noise is fixed, so every shortcut here
 //! gives the token that scoring all of them would.
 
-use super::Row;
 use super::filter::Field;
+use super::{Prospects, Row};
 use crate::math::ln;
 use crate::race::{Race, Runner};
 use crate::rank::Key;
@@ -14,7 +14,8 @@ pub(super) fn draw<R: Row>(row: &mut R, field: &Field, mut race: Race) -> Key {
         let winner = if field.listed != 0 {
             row.race_list(field.listed, &race)
         } else {
-            race_lazily(row, &race)
+            let prospects = row.prospects(&race);
+            race_lazily(row, &race, prospects)
         };
         if winner.is_somebody() {
             return winner.key;
@@ -26,10 +27,9 @@ pub(super) fn draw<R: Row>(row: &mut R, field: &Field, mut race: Race) -> Key {
 
 /// Races the tokens that could reach some lead, and lowers that lead until one of them does.
 #[inline(always)]
-pub(super) fn race_lazily<R: Row>(row: &mut R, race: &Race) -> Runner {
+pub(super) fn race_lazily<R: Row>(row: &mut R, race: &Race, prospects: Prospects) -> Runner {
     /// Above this weight of maxima a row may be so flat that a low lead would admit most of it.
     const FLAT: f32 = 32.0;
-    let prospects = row.prospects(race);
     // The winner's lead is the logarithm of the total weight, plus a Gumbel value.
     let likely = ln(prospects.weight.max(1.0)) - R::PATIENCE;
     let mut lead = if prospects.weight > FLAT {

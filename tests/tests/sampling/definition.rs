@@ -1,12 +1,14 @@
 //! One draw against the oracle: the edits, the kept set, the race and the logprobs.
 
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 use sampler_host::{Error, Logits, LogprobsMode, RowError, SamplingParams, limits};
 use sampler_tests::generate::{self, Random, RequestRecipe, RowRecipe, Shape, TILE_EDGES};
 use sampler_tests::oracle::{self, Expected};
 use sampler_tests::{Backend, Report, Request, Scope, bits, for_all, one_row, outcomes};
 
-use crate::{agreed, sampling};
+use crate::{BAN, agreed, sampling};
 
 fn cases(scope: &Scope) -> impl Strategy<Value = (usize, RowRecipe, RequestRecipe)> + use<> {
     generate::vocab(scope.max_vocab)
@@ -170,6 +172,21 @@ fn vocabularies_around_every_tile_edge() {
             check_draw(Backend::all(), request, &row);
         }
     }
+}
+
+/// Here the group maxima hold all the mass, at the gap where their rough weights are most too high.
+#[test]
+fn rough_weights_let_nothing_past_top_p() {
+    let mut row = vec![BAN; 20 * 64];
+    row.iter_mut().step_by(64).for_each(|logit| *logit = -0.39);
+    row[0] = 0.0;
+    let request = Request::new(sampling(8).top_p(0.9));
+    let reports = agreed(Backend::unthreaded(), |backend| {
+        backend.run(&request, &row, 200)
+    });
+    let drawn: BTreeSet<u32> = reports.iter().map(|report| report.token).collect();
+    // The first 17 have 0.854 of the mass, and the first 18 have 0.902.
+    assert_eq!(drawn, (0..18).map(|group| group * 64).collect());
 }
 
 /// A flat row has the largest sums of mass and the most ties, and its answers need no sort.
