@@ -194,6 +194,19 @@ fn a_full_slot_fails_alone_and_goes_on_after_a_roll_back() {
 }
 
 #[test]
+fn a_token_stays_penalised_when_its_neighbour_leaves_the_window() {
+    let mut row = vec![0.0; 128];
+    (row[1], row[100], row[101]) = (5.0, 4.5, 4.0);
+    let fields = SamplingParams::builder()
+        .presence_penalty(2.0)
+        .penalty_last_n(2);
+    let request = Request::new(fields).after(&[], &[0, 1]);
+    let reports = agreed(Backend::all(), |backend| backend.run(&request, &row, 3));
+    let drawn: Vec<u32> = reports.iter().map(|report| report.token).collect();
+    assert_eq!(drawn, [100, 101, 1]);
+}
+
+#[test]
 fn top_p_decays_to_its_floor_and_returns_after_the_reset_id() {
     let fields = sampling(0)
         .top_p(0.5)
