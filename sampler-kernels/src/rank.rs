@@ -71,6 +71,12 @@ impl Key {
         from_ordered((self.0 >> 32) as u32)
     }
 
+    /// An integer that compares as the logit does. A token's is never `i32::MIN`.
+    #[inline(always)]
+    pub const fn ordered_logit(self) -> i32 {
+        (self.0 >> 32) as i32 ^ i32::MIN
+    }
+
     /// The id. For a cut, the highest id that it keeps at its own logit.
     #[inline(always)]
     pub const fn id(self) -> u32 {

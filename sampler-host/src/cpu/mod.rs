@@ -1,10 +1,12 @@
 //! The CPU back end.
 
 mod isa;
+mod merge;
 mod overlay;
 mod race;
 mod row;
 mod scan;
+mod sort;
 mod source;
 mod threads;
 mod view;

@@ -85,24 +85,18 @@ impl Overlay {
         );
         first.fill(NONE);
 
+        // In a loop of their own, the scattered loads are all in flight together.
+        source.unedited_logits(columns.tokens, logits);
+        for ((&token, next), place) in columns.tokens.iter().zip(&mut self.next).zip(0..) {
+            let link = place * GROUP as u32 + token % GROUP as u32;
+            *next = std::mem::replace(&mut first[token as usize / GROUP], link);
+        }
+
         // A group is read again only if an entry holds its maximum. NaN marks it.
         let mut count = 0;
-        for (((&token, logit), next), place) in columns
-            .tokens
-            .iter()
-            .zip(&mut *logits)
-            .zip(&mut self.next)
-            .zip(0..)
-        {
+        for (&token, &logit) in columns.tokens.iter().zip(&*logits) {
             let group = token as usize / GROUP;
-            (*logit, *next) = (
-                source.unedited_logit(token),
-                std::mem::replace(
-                    &mut first[group],
-                    place * GROUP as u32 + token % GROUP as u32,
-                ),
-            );
-            let is_held = *logit == maxima[group];
+            let is_held = logit == maxima[group];
             maxima[group] = std::hint::select_unpredictable(is_held, f32::NAN, maxima[group]);
             stale[count] = group as u32;
             count += usize::from(is_held);

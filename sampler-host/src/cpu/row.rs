@@ -13,8 +13,9 @@ use super::isa::vectorized;
 use super::overlay::Overlay;
 use super::race::race_list;
 use super::scan::{largest, scan};
+use super::sort::sort;
 use super::source::Source;
-use super::view::{View, sort};
+use super::view::View;
 use super::workspace::{Input, Scratch};
 
 pub(super) struct CpuRow<'a, S> {
@@ -163,7 +164,11 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     fn sort(&mut self, len: u32, wanted: u32) {
         vectorized!(
             self.simd,
-            sort(&mut self.scratch.list[..len as usize], wanted as usize)
+            sort(
+                self.simd,
+                &mut self.scratch.list[..len as usize],
+                wanted as usize
+            )
         );
     }
 

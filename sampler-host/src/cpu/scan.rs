@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 use sampler_kernels::edit::{BANNED, is_valid};
 
 use super::isa::prefetch;
+use super::merge::merge_lanes;
 use super::source::{GROUP, Group, Source, Spare, widen_bf16, widen_f16};
 use crate::logits::Values;
 
@@ -58,41 +59,6 @@ fn fold<S: Simd>(simd: S, group: &Group) -> S::f32s {
     max
 }
 
-/// Reduces as many vectors as there are lanes to one, whose lane `i` merges all lanes of vector `i`.
-/// That takes one merge for each vector, where reducing them one by one would take up to four.
-macro_rules! merge_lanes {
-    ($lanes:expr, |$index:ident| $vector:expr, |$a:ident, $b:ident| $merge:expr) => {{
-        macro_rules! pair {
-            ($left:expr, $right:expr) => {{
-                let ($a, $b) = $left.deinterleave($right);
-                $merge
-            }};
-        }
-        macro_rules! one {
-            ($at:expr) => {{
-                let $index: usize = $at;
-                $vector
-            }};
-        }
-        macro_rules! four {
-            ($at:expr) => {
-                pair!(
-                    pair!(one!($at), one!($at + 1)),
-                    pair!(one!($at + 2), one!($at + 3))
-                )
-            };
-        }
-        let mut merged = four!(0);
-        if $lanes >= 8 {
-            merged = pair!(merged, four!(4));
-        }
-        if $lanes == 16 {
-            merged = pair!(merged, pair!(four!(8), four!(12)));
-        }
-        merged
-    }};
-}
-
 #[inline(always)]
 fn scan_f32<S: Simd>(simd: S, values: &[f32], maxima: &mut [f32]) -> bool {
     let lanes = S::f32s::LEN;
@@ -105,6 +71,7 @@ fn scan_f32<S: Simd>(simd: S, values: &[f32], maxima: &mut [f32]) -> bool {
         .zip(maxima.chunks_exact_mut(lanes))
     {
         let merged = merge_lanes!(
+            simd,
             lanes,
             |index| {
                 prefetch_ahead(&groups[index]);
@@ -144,6 +111,7 @@ fn scan_16<S: Simd>(
         .zip(maxima.chunks_exact_mut(lanes))
     {
         let merged: S::i32s = merge_lanes!(
+            simd,
             lanes,
             |index| {
                 prefetch_ahead(&groups[index]);

@@ -103,6 +103,15 @@ impl<'a> Source<'a> {
     }
 
     #[inline(always)]
+    pub fn unedited_logits(&self, ids: &[u32], logits: &mut [f32]) {
+        // A copy, which no store can change, lets the test of the type leave the loop.
+        let source = Self::unedited(self.values);
+        for (logit, &id) in logits.iter_mut().zip(ids) {
+            *logit = source.unedited_logit(id);
+        }
+    }
+
+    #[inline(always)]
     pub fn logit(&self, id: u32) -> f32 {
         let logit = self.unedited_logit(id);
         self.edits.map_or(logit, |edits| edits.apply(logit, id))

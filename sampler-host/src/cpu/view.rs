@@ -81,6 +81,20 @@ impl<S: Simd> View<'_, S> {
         count
     }
 
+    /// How many groups have a maximum of at least `logit`.
+    #[inline(always)]
+    fn count_maxima(&self, logit: f32) -> u32 {
+        // A true mask is -1.
+        let mut counts = S::i32s::splat(self.simd, 0);
+        for maxima in self.maxima.as_chunks::<64>().0 {
+            for lanes in maxima.chunks_exact(S::f32s::LEN) {
+                let reaches = S::f32s::from_slice(self.simd, lanes).simd_ge(logit);
+                counts -= reaches.to_vector();
+            }
+        }
+        counts.reduce_sum().cast_unsigned()
+    }
+
     #[inline(always)]
     pub fn count(&self, cut: Key) -> u32 {
         let mut count = 0;
@@ -104,7 +118,7 @@ impl<S: Simd> View<'_, S> {
     #[inline(always)]
     pub fn floor(&self, k: u32) -> Key {
         // With few groups to a token wanted, their maxima say little, so tokens are counted.
-        let by_tokens = self.count_groups(Key::FINITE) < k + k / 2;
+        let by_tokens = self.count_maxima(f32::MIN) < k + k / 2;
         let mut least = S::f32s::splat(self.simd, self.max);
         let mut spare = Spare::new();
         if by_tokens {
@@ -125,19 +139,22 @@ impl<S: Simd> View<'_, S> {
             span,
             k,
             #[inline(always)]
-            |logit| self.tally(Key::last_at(logit), by_tokens),
+            |logit| {
+                if by_tokens {
+                    self.count(Key::last_at(logit))
+                } else {
+                    self.count_maxima(logit)
+                }
+            },
             #[inline(always)]
-            |cut| self.tally(cut, by_tokens),
+            |cut| {
+                if by_tokens {
+                    self.count(cut)
+                } else {
+                    self.count_groups(cut)
+                }
+            },
         )
-    }
-
-    #[inline(always)]
-    fn tally(&self, cut: Key, by_tokens: bool) -> u32 {
-        if by_tokens {
-            self.count(cut)
-        } else {
-            self.count_groups(cut)
-        }
     }
 
     #[inline(always)]
@@ -163,7 +180,7 @@ impl<S: Simd> View<'_, S> {
         bits & !kept_by(self.simd, logits, group, span.high.ahead())
     }
 
-    /// Lists the span's tokens, unless they do not fit.
+    /// Lists the span's tokens by ascending id, unless they do not fit.
     #[inline(always)]
     pub fn gather(&self, span: Span, list: &mut [Key]) -> Option<u32> {
         let mut len = 0;
@@ -175,40 +192,4 @@ impl<S: Simd> View<'_, S> {
         });
         Some(len as u32)
     }
-}
-
-/// Puts the best `wanted` keys first, in order.
-#[inline(always)]
-pub(super) fn sort(keys: &mut [Key], wanted: usize) {
-    /// Up to this length, counting each key's rank beats comparisons that mispredict.
-    const SHORT: usize = 128;
-    if keys.len() <= SHORT {
-        // Signed, which is the only 64-bit comparison that AVX2 has.
-        let signed = |key: Key| (key.0 ^ 1 << 63).cast_signed();
-        let mut unsorted = [i64::MIN; SHORT];
-        unsorted
-            .iter_mut()
-            .zip(&*keys)
-            .for_each(|(copy, &key)| *copy = signed(key));
-        let len = keys.len();
-        for these in unsorted[..len.next_multiple_of(16)].as_chunks::<16>().0 {
-            let mut ranks = [0u64; 16];
-            for &other in &unsorted[..len] {
-                for (rank, &this) in ranks.iter_mut().zip(these) {
-                    *rank += u64::from(other > this);
-                }
-            }
-            for (rank, &this) in ranks.into_iter().zip(these) {
-                // Padding ranks past the end.
-                if let Some(key) = keys.get_mut(rank as usize) {
-                    *key = Key(this.cast_unsigned() ^ 1 << 63);
-                }
-            }
-        }
-        return;
-    }
-    if wanted < keys.len() {
-        keys.select_nth_unstable_by(wanted, |a, b| b.cmp(a));
-    }
-    keys[..wanted].sort_unstable_by(|a, b| b.cmp(a));
 }

@@ -75,6 +75,7 @@ impl<S: Simd> View<'_, S> {
     #[inline(always)]
     fn sum_mass(&self, cut: Key, weigher: Weigher) -> Mass {
         let (simd, mut total, mut spare) = (self.simd, 0, Spare::new());
+        let mut sums = [S::i32s::splat(simd, 0); 64];
         for (chunk, maxima) in self.maxima.as_chunks::<64>().0.iter().enumerate() {
             let reaching = self.reaching(chunk, cut);
             if reaching == 0 {
@@ -84,7 +85,9 @@ impl<S: Simd> View<'_, S> {
             for (weight, &max) in weights.iter_mut().zip(maxima) {
                 *weight = weigher.unrounded_group_weight(max, self.max);
             }
-            for offset in set_bits(reaching & at_least(simd, &weights, 1.0)) {
+            let weighty = reaching & at_least(simd, &weights, 1.0);
+            // The products wait for a later loop, so that one group's arithmetic overlaps the next's.
+            for offset in set_bits(weighty) {
                 let group = 64 * chunk + offset;
                 let logits = self.group(group, &mut spare);
                 let shares = shares(weigher, logits, maxima[offset]);
@@ -104,7 +107,13 @@ impl<S: Simd> View<'_, S> {
                         );
                     }
                 }
-                total += mass(sum.reduce_sum().cast_unsigned(), weights[offset] as u64);
+                sums[offset] = sum;
+            }
+            for offset in set_bits(weighty) {
+                total += mass(
+                    sums[offset].reduce_sum().cast_unsigned(),
+                    weights[offset] as u64,
+                );
             }
         }
         total
