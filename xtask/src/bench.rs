@@ -17,6 +17,10 @@ const PEERS_AT_THEIR_BEST: [(&str, &str); 3] = [
     ("RAYON_NUM_THREADS", "1"),
 ];
 
+/// Without these the link decides whether llama.cpp's top-k loop straddles a cache line, which slows
+/// it by a quarter.
+const ALIGNED_LOOPS: &str = "-falign-functions=64 -falign-loops=32 -falign-jumps=32";
+
 pub fn run(args: &[&str]) -> Result<()> {
     let has_peers = !args
         .iter()
@@ -36,6 +40,9 @@ pub fn run(args: &[&str]) -> Result<()> {
         );
         if !program.exists() {
             eprintln!("The first build of the peers takes some minutes. `--no-peers` skips it.");
+        }
+        if !cfg!(target_env = "msvc") && std::env::var_os("CXXFLAGS").is_none() {
+            build.env("CXXFLAGS", ALIGNED_LOOPS);
         }
         let hint = || format!("the build failed. If that was in llama-cpp-sys-2, {NEEDS}");
         workspace::run(build.args(["--features", "peers"])).with_context(hint)?;
