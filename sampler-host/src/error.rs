@@ -145,6 +145,11 @@ pub(crate) fn check_tokens<'a>(
     }
 }
 
+/// Refuses a buffer that is too short. A longer one keeps its rest.
+pub(crate) fn check_room(field: &'static str, found: usize, needed: usize) -> Result<()> {
+    check_length(field, found.min(needed), needed)
+}
+
 /// An empty vector with room for `len` elements.
 pub(crate) fn reserve<T>(len: usize) -> Result<Vec<T>> {
     let mut vector = Vec::new();

@@ -201,7 +201,11 @@ impl CpuSampler {
         self
     }
 
-    fn check_call<'a>(&mut self, logits: Logits<'a>, pairs: &[Pair]) -> Result<HostRows<'a>> {
+    pub(crate) fn check_call<'a>(
+        &mut self,
+        logits: Logits<'a>,
+        pairs: &[Pair],
+    ) -> Result<HostRows<'a>> {
         let rows = logits.on_host(self.capacity.vocab)?;
         self.slots
             .check_pairs(pairs, logits.rows(), self.capacity.max_batch())?;

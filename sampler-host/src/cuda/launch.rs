@@ -43,7 +43,7 @@ impl Arrays {
 
     fn staged_rows(&self) -> Rows {
         Rows {
-            start: Address::new(self.staged.start().0),
+            start: self.staged.start().cast(),
             pitch: (staged_stride(&self.capacity) * size_of::<f32>()) as u64,
             count: self.capacity.processed_rows.max(1) as u32,
             dtype: Dtype::F32,
@@ -115,6 +115,7 @@ impl Arrays {
         target: Rows,
         draft: Option<Rows>,
     ) -> Result<()> {
+        let first = self.step(draft.map_or(Task::Draw, |_| Task::Reject), target);
         // SAFETY: the caller's promise. A schedule is within the capacity that sized the arrays.
         unsafe {
             queue.upload(self.call_pairs.start().cast(), &schedule.pairs)?;
@@ -122,17 +123,7 @@ impl Arrays {
             queue.upload(self.given.start(), &schedule.given)?;
             queue.all_or_poison(|queue| {
                 for position in 0..schedule.positions {
-                    let (start, first) = (
-                        position * width,
-                        self.step(
-                            if draft.is_some() {
-                                Task::Reject
-                            } else {
-                                Task::Draw
-                            },
-                            target,
-                        ),
-                    );
+                    let start = position * width;
                     let step = Step {
                         pairs: first.pairs.offset(start),
                         draft_pairs: self.draft_pairs.start().offset(start),

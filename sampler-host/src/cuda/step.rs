@@ -6,7 +6,7 @@ use sampler_kernels::plan::Task;
 use super::arrays::Arrays;
 use super::buffer::RawSpan;
 use super::{Device, DeviceLogits, DeviceSpan};
-use crate::error::check_capacity;
+use crate::error::{check_capacity, check_room};
 use crate::{Error, Pair, Result};
 
 /// The inputs and outputs of [`enqueue`](super::CudaSampler::enqueue) or
@@ -97,12 +97,8 @@ impl<'a> Step<'a> {
         check_capacity("batch", self.width(), arrays.capacity.max_batch())?;
         for (field, span) in self.spans() {
             span.check_device(field, device)?;
-            if field != "logits" && span.len < self.width() {
-                return Err(Error::WrongLength {
-                    field,
-                    expected: self.width(),
-                    found: span.len,
-                });
+            if field != "logits" {
+                check_room(field, span.len, self.width())?;
             }
         }
         let tokens = self

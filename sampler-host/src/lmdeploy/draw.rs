@@ -4,8 +4,8 @@ use sampler_kernels::mass::Mass;
 use sampler_kernels::outcome::Status;
 use sampler_kernels::sorted::{Passes, Scale, choose, magnitude};
 
-use super::extents::{self, check_room};
-use super::{CurandState, LIST_PITCH};
+use super::{CurandState, LIST_PITCH, extents};
+use crate::error::check_room;
 use crate::{Logit, Result};
 
 /// The buffers of [`invoke_sampling`]: the fields of LMDeploy's `SamplingParams`, and three more.
@@ -84,7 +84,9 @@ impl<T: Logit, G: CurandState> SamplingParams<'_, T, G> {
         extents::of_draw(self.batch_size, self.stride, list.map(|len| len.is_some()))?
             .into_iter()
             .zip(lengths)
-            .try_for_each(|(extent, len)| len.map_or(Ok(()), |len| check_room(extent, len)))
+            .try_for_each(|((field, needed), len)| {
+                len.map_or(Ok(()), |len| check_room(field, len, needed))
+            })
     }
 
     fn draw(&mut self, row: usize) -> Result<(), Status> {

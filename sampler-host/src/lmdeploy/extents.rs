@@ -7,18 +7,6 @@ use crate::{Error, Result, limits};
 /// A buffer's name, and how many of its elements a call uses.
 pub(crate) type Extent = (&'static str, usize);
 
-/// Refuses a buffer of `len` elements that is too short. A longer one keeps its rest.
-pub(crate) fn check_room((field, expected): Extent, found: usize) -> Result<()> {
-    if found < expected {
-        return Err(Error::WrongLength {
-            field,
-            expected,
-            found,
-        });
-    }
-    Ok(())
-}
-
 /// The elements of `rows` rows. `kept` is an `i32`, which bounds the stride.
 fn slots(rows: usize, stride: usize, least_stride: usize) -> Result<usize> {
     check_range("stride", stride, least_stride, i32::MAX as usize)?;

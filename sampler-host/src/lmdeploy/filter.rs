@@ -1,11 +1,9 @@
 //! The filter on the CPU.
 
-use std::collections::HashSet;
-
 use sampler_kernels::sorted::probability;
 
-use super::extents::{self, check_room};
-use crate::error::check_capacity;
+use super::extents;
+use crate::error::{check_capacity, check_room};
 use crate::{BatchSampler, CpuSampler, Error, Logit, Logits, Pair, Result};
 
 /// The buffers that [`filter`] writes, with a row or an element for each pair.
@@ -42,26 +40,20 @@ pub fn filter<T: Logit>(
         sorted.kept.len(),
         sorted.statuses.len(),
     ];
-    for (extent, len) in extents::of_filter(pairs.len(), stride, capacity.vocab)?
+    for ((field, needed), len) in extents::of_filter(pairs.len(), stride, capacity.vocab)?
         .into_iter()
         .zip(lengths)
     {
-        check_room(extent, len)?;
+        check_room(field, len, needed)?;
     }
 
-    // Nothing is written until every pair has been accepted.
-    let (mut named, mut rows) = (HashSet::new(), Vec::new());
-    for &pair in pairs {
-        rows.push(match sampler.distribution(logits, pair) {
-            Ok(tokens) => (tokens, 0),
+    // Past this check only a row can fail, so a refused call has written nothing.
+    sampler.check_call(logits, pairs)?;
+    for (row, &pair) in pairs.iter().enumerate() {
+        let (tokens, status) = match sampler.distribution(logits, pair) {
             Err(Error::Row(error)) => (Vec::new(), error as u32),
-            Err(refusal) => return Err(refusal),
-        });
-        if let Some(slot) = pair.slot().filter(|&slot| !named.insert(slot)) {
-            return Err(Error::DuplicateSlot(slot));
-        }
-    }
-    for (row, (tokens, status)) in rows.into_iter().enumerate() {
+            tokens => (tokens?, 0),
+        };
         (sorted.kept[row], sorted.statuses[row]) = (tokens.len() as i32, status);
         for (token, slot) in tokens.into_iter().zip(row * stride..) {
             sorted.probabilities[slot] = T::narrowed(probability(token.logprob));

@@ -4,7 +4,8 @@ use sampler_kernels::launch::Address;
 
 use crate::cuda::buffer::RawSpan;
 use crate::cuda::{Device, DeviceSpan, DeviceValue};
-use crate::lmdeploy::extents::{Extent, check_room};
+use crate::error::check_room;
+use crate::lmdeploy::extents::Extent;
 use crate::{Error, Result};
 
 /// A buffer, and what a call does with it.
@@ -47,9 +48,9 @@ pub(super) fn check<'a>(
         let bytes = len.saturating_mul(used.element_bytes);
         used.span.address.saturating_add(bytes as u64)
     };
-    for (place, (extent @ (field, _), used)) in uses.clone().enumerate() {
+    for (place, (extent @ (field, needed), used)) in uses.clone().enumerate() {
         used.span.check_device(field, device)?;
-        check_room(extent, used.span.len)?;
+        check_room(field, used.span.len, needed)?;
         for (earlier_extent @ (name, _), earlier) in uses.clone().take(place) {
             let overlaps = used.span.address.max(earlier.span.address)
                 < end(extent, &used).min(end(earlier_extent, &earlier));
