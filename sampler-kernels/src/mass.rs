@@ -39,12 +39,17 @@ pub fn fraction_of(total: Mass, fraction: f32) -> Mass {
     ((product - 1) >> (150 - exponent).min(127)) + 1
 }
 
+/// A mass as a float, word by word: a plain cast would be a library call, which a GPU lacks.
+#[inline(always)]
+pub(crate) fn to_f64(mass: Mass) -> f64 {
+    (mass >> 64) as u64 as f64 * (1u128 << 64) as f64 + mass as u64 as f64
+}
+
 /// The logarithm of a total mass, in units of the top token's.
 #[inline(always)]
 pub fn ln_total(total: Mass) -> f64 {
     const UNIT: f64 = 1.0 / (1u128 << (SHARE_BITS + GROUP_WEIGHT_BITS)) as f64;
-    let value = (total >> 64) as u64 as f64 * (1u128 << 64) as f64 + total as u64 as f64;
-    ln_f64(value * UNIT)
+    ln_f64(to_f64(total) * UNIT)
 }
 
 /// Forms `exp((x - max) / T)` without overflow, for every finite `x` and `T > 0`.

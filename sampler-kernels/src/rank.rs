@@ -53,12 +53,6 @@ impl Key {
         Self((to_ordered(logit) as u64) << 32)
     }
 
-    /// No token of a group with this maximum ranks ahead of this key.
-    #[inline(always)]
-    pub const fn group_ceiling(max: f32, group: u32) -> Self {
-        Self::new(max, group * GROUP)
-    }
-
     /// The best token of a group with this maximum is kept by this cut.
     #[inline(always)]
     pub const fn group_floor(max: f32, group: u32) -> Self {

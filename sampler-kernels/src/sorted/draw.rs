@@ -1,7 +1,7 @@
 //! The inverse CDF, on exact integers so that any order of summing finds the same slot.
 
 use super::number::wide_power_of_two;
-use crate::mass::Mass;
+use crate::mass::{Mass, to_f64};
 use crate::math::{ln_f64, power_of_two};
 use crate::outcome::Status;
 
@@ -49,8 +49,7 @@ impl Scale {
     /// The sum of probabilities that has this mass.
     #[inline(always)]
     fn value(self, mass: Mass) -> f64 {
-        let units = (mass >> 64) as u64 as f64 * wide_power_of_two(64) + mass as u64 as f64;
-        units * wide_power_of_two(self.exponent as i32 - (150 + HEADROOM) as i32)
+        to_f64(mass) * wide_power_of_two(self.exponent as i32 - (150 + HEADROOM) as i32)
     }
 }
 
