@@ -31,12 +31,13 @@ pub use error::{Error, Result};
 pub use generator::{DraftRule, Generator, GeneratorBuilder, Prompt};
 #[cfg(feature = "guided")]
 pub use grammar::{Grammar, GrammarCompiler};
+pub use grammar::{GrammarLimits, Unenforced};
 pub use model::{Encoded, Guess, Input, Model, ModelError, ModelInfo, SequenceId, Tensor};
 pub use output::{
     CompletionOutput, Delta, Event, FinishReason, PerfMetrics, RequestId, RequestOutput,
     StopReason, TokenLogprobs,
 };
-pub use params::{GenerationParams, GuidedDecoding, LookaheadConfig};
+pub use params::{GenerationParams, GuidedDecoding, JsonSchema, LookaheadConfig};
 pub use processor::{History, LogitsProcessor, ProcessedRows};
 pub use sampler_host;
 pub use text::{Detokenizer, Piece, StopMatcher, Tokenizer};

@@ -1,16 +1,28 @@
 //! Stands in for guided decoding when the feature `guided` is off, by refusing it.
 
+mod limits;
+mod unenforced;
+
+pub use limits::GrammarLimits;
+pub use unenforced::Unenforced;
+
 use crate::{Error, GuidedDecoding, Result, Tokenizer};
 
+#[derive(Clone)]
 pub(crate) enum GrammarCompiler {}
 
 #[derive(Clone)]
 pub(crate) enum Grammar {}
 
+#[allow(dead_code, reason = "it mirrors the whole interface")]
 impl GrammarCompiler {
     pub fn new(_: &Tokenizer, _: usize) -> Result<Self> {
         let problem = "needs the feature `guided` of sampler-decode";
         Err(Error::param("guided_decoding", problem))
+    }
+
+    pub fn with_limits(self, _: GrammarLimits) -> Self {
+        match self {}
     }
 
     pub fn compile(&self, _: &GuidedDecoding, _: &[u32]) -> Result<Grammar> {
@@ -18,7 +30,16 @@ impl GrammarCompiler {
     }
 }
 
+#[allow(dead_code, reason = "it mirrors the whole interface")]
 impl Grammar {
+    pub fn unenforced(&self) -> &[Unenforced] {
+        match *self {}
+    }
+
+    pub fn last_mask_work(&self) -> u64 {
+        match *self {}
+    }
+
     pub fn mask(&mut self) -> Result<Vec<u32>> {
         match *self {}
     }

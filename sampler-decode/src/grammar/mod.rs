@@ -2,6 +2,11 @@
 
 mod gbnf;
 mod lark;
+mod limits;
+mod unenforced;
+
+pub use limits::GrammarLimits;
+pub use unenforced::Unenforced;
 
 use std::fmt;
 use std::sync::Arc;
@@ -35,8 +40,10 @@ const LEXER_FUEL: u64 = 10_000_000;
 /// assert_eq!(grammar.mask()?, [0b1000]);
 /// # Ok::<(), sampler_decode::Error>(())
 /// ```
+#[derive(Clone)]
 pub struct GrammarCompiler {
-    factory: ParserFactory,
+    factory: Arc<ParserFactory>,
+    limits: GrammarLimits,
     vocab_size: u32,
 }
 
@@ -66,9 +73,16 @@ impl GrammarCompiler {
         limits.initial_lexer_fuel = LEXER_FUEL;
         limits.step_lexer_fuel = LEXER_FUEL;
         Ok(Self {
-            factory,
+            factory: Arc::new(factory),
+            limits: GrammarLimits::default(),
             vocab_size,
         })
+    }
+
+    /// Gives each grammar that it compiles this budget in place of the default.
+    #[must_use]
+    pub fn with_limits(self, limits: GrammarLimits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Compiles a grammar. `end_ids` are allowed exactly where the text so far is complete.
@@ -80,6 +94,7 @@ impl GrammarCompiler {
         }
         let (grammar, depth) = match guide {
             GuidedDecoding::Json(schema) => from_schema(schema.clone()),
+            GuidedDecoding::Schema(schema) => from_schema(schema.schema.clone()),
             GuidedDecoding::JsonObject => from_schema(json!({"type": "object"})),
             GuidedDecoding::Regex(regex) => from_regex(regex)?,
             GuidedDecoding::Grammar(source) => match source.trim_start_matches('\u{feff}') {
@@ -108,6 +123,19 @@ pub struct Grammar {
 }
 
 impl Grammar {
+    /// The keywords of its schema that an output may break.
+    pub fn unenforced(&self) -> &[Unenforced] {
+        &[]
+    }
+
+    /// What the last mask cost, in the unit of [`GrammarLimits::mask_work`].
+    pub fn last_mask_work(&self) -> u64 {
+        let stats = self.matcher.last_step_stats();
+        stats.map_or(0, |stats| {
+            stats.all_items as u64 * 50 + stats.lexer_cost * 70
+        })
+    }
+
     /// The tokens that may come next: token `i` is bit `i % 32` of word `i / 32`. There are none
     /// at a dead end, where the vocabulary cannot spell what has to follow.
     pub fn mask(&mut self) -> Result<Vec<u32>> {
@@ -152,7 +180,10 @@ impl Grammar {
 
 impl fmt::Debug for GrammarCompiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GrammarCompiler").finish_non_exhaustive()
+        let mut compiler = f.debug_struct("GrammarCompiler");
+        compiler
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,8 @@
 //! The parameter of guided decoding.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::json::{FromJson, mismatch, unknown_field};
 use crate::limits::{MAX_GRAMMAR_BYTES, MAX_GRAMMAR_NESTING};
 use crate::{Error, Result};
 
@@ -17,13 +18,63 @@ pub enum GuidedDecoding {
     Regex(String),
     /// `grammar`: GBNF (`root ::= ...`) or Lark (`start: ...`).
     Grammar(String),
+    /// `json`, with `strict` or `max_whitespace` beside it.
+    Schema(JsonSchema),
+}
+
+/// A JSON schema, and how to follow it.
+///
+/// ```
+/// use sampler_decode::{GuidedDecoding, JsonSchema};
+///
+/// let schema = JsonSchema::new(serde_json::json!({"type": "array"}));
+/// let compact = GuidedDecoding::Schema(schema.strict(true).max_whitespace(Some(0)));
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct JsonSchema {
+    /// The schema.
+    pub schema: Value,
+    /// Refuses a schema with a keyword that cannot be enforced, rather than list the keyword.
+    pub strict: bool,
+    /// The longest run of whitespace between two tokens of JSON. `None` is no bound.
+    pub max_whitespace: Option<u32>,
+}
+
+impl JsonSchema {
+    /// Room for a line break and an indent of four spaces, nine levels deep.
+    pub const DEFAULT_MAX_WHITESPACE: u32 = 40;
+
+    /// A schema that is followed as [`GuidedDecoding::Json`] follows it.
+    pub fn new(schema: Value) -> Self {
+        Self {
+            schema,
+            strict: false,
+            max_whitespace: Some(Self::DEFAULT_MAX_WHITESPACE),
+        }
+    }
+
+    /// Sets [the field](#structfield.strict).
+    #[must_use]
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Sets [the field](#structfield.max_whitespace).
+    #[must_use]
+    pub fn max_whitespace(mut self, bytes: Option<u32>) -> Self {
+        self.max_whitespace = bytes;
+        self
+    }
 }
 
 impl GuidedDecoding {
     /// Checks the limits that need no parsing.
     pub(crate) fn check(&self) -> Result<()> {
         let bytes = match self {
-            Self::Json(schema) => schema_bytes(schema, 0)?,
+            Self::Json(schema) | Self::Schema(JsonSchema { schema, .. }) => {
+                schema_bytes(schema, 0)?
+            }
             Self::JsonObject => 0,
             Self::Regex(source) | Self::Grammar(source) => source.len(),
         };
@@ -32,6 +83,64 @@ impl GuidedDecoding {
             return Err(Error::Grammar(problem));
         }
         Ok(())
+    }
+}
+
+impl FromJson for GuidedDecoding {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        const FORMS: [&str; 4] = ["json", "json_object", "regex", "grammar"];
+        let keys = [FORMS.as_slice(), &["strict", "max_whitespace"]].concat();
+        let (mut forms, mut strict, mut whitespace) = (Vec::new(), None, None);
+        for (key, value) in Map::from_json(name, value)? {
+            let name = &format!("{name}.{key}");
+            match (key.as_str(), value) {
+                // Dumps of TensorRT-LLM's class list its unset fields too.
+                (key, Value::Null) if keys.contains(&key) || key == "structural_tag" => {}
+                ("json", Value::String(text)) => {
+                    let schema = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+                    let schema = schema.map_err(|error| Error::Grammar(error.to_string()))?;
+                    forms.push(Self::Json(schema));
+                }
+                ("json", schema) => forms.push(Self::Json(schema)),
+                ("json_object", on) => {
+                    forms.extend(bool::from_json(name, on)?.then_some(Self::JsonObject));
+                }
+                ("regex", regex) => forms.push(Self::Regex(String::from_json(name, regex)?)),
+                ("grammar", source) => forms.push(Self::Grammar(String::from_json(name, source)?)),
+                ("strict", on) => strict = Some(bool::from_json(name, on)?),
+                ("max_whitespace", bound) => whitespace = Some(whitespace_bound(name, &bound)?),
+                _ => return Err(unknown_field("guided_decoding.", &key, &keys)),
+            }
+        }
+        let Ok([form]) = <[Self; 1]>::try_from(forms) else {
+            let problem = format_args!("needs exactly one of `{}`", FORMS.join("`, `"));
+            return Err(Error::param(name, problem));
+        };
+        let schema = match form {
+            form if strict.is_none() && whitespace.is_none() => return Ok(form),
+            Self::Json(schema) => JsonSchema::new(schema),
+            Self::JsonObject => JsonSchema::new(serde_json::json!({"type": "object"})),
+            // A regex or a grammar is always enforced whole.
+            form if whitespace.is_none() => return Ok(form),
+            _ => {
+                let problem = "goes only with `json` or `json_object`";
+                return Err(Error::param(format!("{name}.max_whitespace"), problem));
+            }
+        };
+        Ok(Self::Schema(JsonSchema {
+            strict: strict.unwrap_or(schema.strict),
+            max_whitespace: whitespace.unwrap_or(schema.max_whitespace),
+            ..schema
+        }))
+    }
+}
+
+fn whitespace_bound(name: &str, value: &Value) -> Result<Option<u32>> {
+    match value.as_f64() == Some(-1.0) {
+        true => Ok(None),
+        false => u32::from_json(name, value.clone())
+            .map(Some)
+            .map_err(|_| mismatch(name, value, "a number of characters, or -1 for no bound")),
     }
 }
 

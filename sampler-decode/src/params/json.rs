@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::{Biases, GenerationParams, GuidedDecoding, LookaheadConfig, hugging_face};
+use super::{Biases, GenerationParams, LookaheadConfig, hugging_face};
 use crate::{Error, LogitsProcessor, Result};
 
 /// The longest excerpt of the user's input that a message repeats, in characters.
@@ -196,36 +196,5 @@ impl FromJson for LookaheadConfig {
             read(size, &format!("{name}.{key}"), value)?;
         }
         Ok(config)
-    }
-}
-
-impl FromJson for GuidedDecoding {
-    fn from_json(name: &str, value: Value) -> Result<Self> {
-        const KEYS: [&str; 4] = ["json", "json_object", "regex", "grammar"];
-        let mut given = Vec::new();
-        for (key, value) in Map::from_json(name, value)? {
-            let name = &format!("{name}.{key}");
-            given.extend(match (key.as_str(), value) {
-                // Dumps of TensorRT-LLM's class list its unset fields too.
-                (key, Value::Null) if KEYS.contains(&key) || key == "structural_tag" => None,
-                ("json", Value::String(text)) => {
-                    let schema = serde_json::from_str(&text);
-                    let schema = schema.map_err(|error| Error::Grammar(error.to_string()))?;
-                    Some(Self::Json(schema))
-                }
-                ("json", schema) => Some(Self::Json(schema)),
-                ("json_object", on) => bool::from_json(name, on)?.then_some(Self::JsonObject),
-                ("regex", regex) => Some(Self::Regex(String::from_json(name, regex)?)),
-                ("grammar", source) => Some(Self::Grammar(String::from_json(name, source)?)),
-                _ => return Err(unknown_field("guided_decoding.", &key, &KEYS)),
-            });
-        }
-        match <[Self; 1]>::try_from(given) {
-            Ok([only]) => Ok(only),
-            Err(_) => {
-                let problem = format_args!("needs exactly one of `{}`", KEYS.join("`, `"));
-                Err(Error::param(name, problem))
-            }
-        }
     }
 }

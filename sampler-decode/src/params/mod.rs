@@ -9,7 +9,7 @@ mod lookahead;
 mod sampling;
 
 pub(crate) use check::{check_range, refuse_any};
-pub use guided::GuidedDecoding;
+pub use guided::{GuidedDecoding, JsonSchema};
 pub use lookahead::LookaheadConfig;
 
 use std::collections::BTreeMap;
