@@ -19,38 +19,27 @@
 //! For many, use a [`BatchSampler`]: a [`CpuSampler`], or with the feature `cuda` a
 //! `cuda::CudaSampler`.
 
-pub mod audit;
 mod batch;
-mod capacity;
 mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
-mod draws;
 mod error;
 pub mod limits;
 pub mod lmdeploy;
-mod logits;
 mod params;
-mod processor;
-pub mod replay;
 mod sampler;
-mod sequence;
-mod slots;
-mod snapshot;
-mod speculation;
 mod state;
+mod study;
 
-pub use batch::BatchSampler;
-pub use capacity::Capacity;
+pub use batch::{
+    Acceptance, BatchSampler, Capacity, DeviceRows, Draft, Draw, Draws, Logit, Logits, Processor,
+    ProcessorError, StagedRows, TokenLogprob, Verdict, Verdicts,
+};
 pub use cpu::{CpuSampler, InstructionSet, Threads};
-pub use draws::{Draw, Draws, TokenLogprob};
 pub use error::{Error, Result, RowError};
 pub use half::{bf16, f16};
-pub use logits::{Logit, Logits};
 pub use params::{LogprobsMode, SamplingParams, SamplingParamsBuilder};
-pub use processor::{DeviceRows, Processor, ProcessorError, StagedRows};
 pub use sampler::{Sampler, SamplerConfig, SamplerIdentity};
 pub use sampler_kernels::philox::Philox;
-pub use sequence::Sequence;
-pub use slots::{Pair, SlotId};
-pub use speculation::{Acceptance, Draft, Verdict, Verdicts};
+pub use state::{Pair, Sequence, SlotId};
+pub use study::{audit, replay};

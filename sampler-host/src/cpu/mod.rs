@@ -19,19 +19,15 @@ use sampler_kernels::outcome::Kept;
 use sampler_kernels::plan::{Job, Task};
 
 pub use isa::InstructionSet;
-pub(crate) use source::widen;
 pub use threads::Threads;
 use threads::Workers;
 pub(crate) use workspace::{Input, Workspace};
 
-use crate::batch::{check_score, sealed};
-use crate::draws::Described;
+use crate::batch::{
+    Described, HostRows, RowStore, Schedule, Values, assign_rows, check_score, sealed,
+};
 use crate::error::reserve;
-use crate::logits::{HostRows, Values};
-use crate::processor::{RowStore, assign_rows};
-use crate::slots::Registry;
-use crate::speculation::Schedule;
-use crate::state::HostSlot;
+use crate::state::{HostSlot, Registry};
 use crate::{
     Acceptance, BatchSampler, Capacity, DeviceRows, Draft, Draws, Error, Logits, Pair, Processor,
     Result, RowError, SamplingParams, Sequence, SlotId, StagedRows, TokenLogprob, Verdicts,

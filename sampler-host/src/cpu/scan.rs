@@ -6,7 +6,7 @@ use sampler_kernels::edit::{BANNED, is_valid};
 use super::isa::prefetch;
 use super::merge::merge_lanes;
 use super::source::{GROUP, Group, Source, Spare, widen_bf16, widen_f16};
-use crate::logits::Values;
+use crate::batch::Values;
 
 /// Writes the maxima of the unedited row. Returns whether every logit is valid.
 #[inline(always)]

@@ -5,7 +5,7 @@ use sampler_kernels::edit::{BANNED, Edits, add_bias};
 use sampler_kernels::rank::Key;
 
 use super::overlay::Overlay;
-use crate::logits::Values;
+use crate::batch::Values;
 
 pub(super) const GROUP: usize = sampler_kernels::GROUP as usize;
 
@@ -55,12 +55,6 @@ fn widen_into(values: Values, out: &mut [f32]) {
             .zip(bits)
             .for_each(|(out, &bits)| *out = widen_bf16(bits)),
     }
-}
-
-pub(crate) fn widen(values: Values) -> Vec<f32> {
-    let mut out = vec![0.0; values.len()];
-    widen_into(values, &mut out);
-    out
 }
 
 /// A row and the edits that apply to it.

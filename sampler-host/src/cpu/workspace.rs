@@ -13,8 +13,7 @@ use super::overlay::Overlay;
 use super::row::CpuRow;
 use super::source::{GROUP, Source};
 use super::weigh::Bin;
-use crate::draws::Described;
-use crate::logits::Values;
+use crate::batch::{Described, Values};
 
 /// The rows that one pair reads.
 #[derive(Clone, Copy)]

@@ -7,9 +7,7 @@ use sampler_kernels::plan::Task;
 
 use super::CudaSampler;
 use super::upload::{LogitsUpload, Staged};
-use crate::batch::{check_score, sealed};
-use crate::draws::Described;
-use crate::processor::assign_rows;
+use crate::batch::{Described, assign_rows, check_score, sealed};
 use crate::{
     Acceptance, BatchSampler, Capacity, Draft, Draws, Error, Logits, Pair, Processor, Result,
     RowError, SamplingParams, Sequence, SlotId, StagedRows, TokenLogprob, Verdicts,

@@ -10,7 +10,7 @@ use super::Stream;
 use super::arrays::{Arrays, staged_stride};
 use super::queue::Open;
 use crate::Result;
-use crate::speculation::Schedule;
+use crate::batch::Schedule;
 
 impl Arrays {
     /// A step over `call_pairs`, with nothing optional.

@@ -5,8 +5,8 @@ use sampler_kernels::launch::{Address, Dtype, Rows};
 
 use super::buffer::{RawSpan, download};
 use super::{Device, DeviceSpan, DeviceValue};
+use crate::batch::{Memory, Shape, Values};
 use crate::error::check_length;
-use crate::logits::{Memory, Shape, Values};
 use crate::{Logit, Logits, Result};
 
 /// Rows of logits in device memory, which the sampler only reads.
@@ -79,9 +79,8 @@ impl<'a> DeviceLogits<'a> {
                 None => Device::holding(span.address)?,
             };
             // SAFETY: the span lies within its owner, or has the caller's promise.
-            Ok(crate::cpu::widen(T::erase(&unsafe {
-                download::<T>(device, span.address, span.len)?
-            })))
+            let values = unsafe { download::<T>(device, span.address, span.len)? };
+            Ok(T::erase(&values).to_f32())
         }
         match self.dtype {
             Dtype::F32 => widened::<f32>(self.span),

@@ -8,8 +8,8 @@ use super::queue::{Open, Queue};
 use super::slots::DeviceSlots;
 use super::step::Pairs;
 use super::{Device, DeviceSpan, Graph, Readback, Step, Stream};
+use crate::batch::Schedule;
 use crate::error::{check_range, reserve};
-use crate::speculation::Schedule;
 use crate::{Acceptance, Capacity, Draft, Error, Logits, Pair, Result};
 
 /// The most pinned memory that is set aside at the start for uploads.

@@ -10,9 +10,7 @@ use sampler_kernels::slot::{Entry, Feature, Header, Settings, State};
 use super::arrays::Arrays;
 use super::queue::Open;
 use crate::error::{check_capacity, check_tokens};
-use crate::sequence::fit_mask;
-use crate::slots::Registry;
-use crate::state::{HostSlot, check_roll_back, to_sequence};
+use crate::state::{HostSlot, Registry, check_roll_back, fit_mask, to_sequence};
 use crate::{Result, RowError, SamplingParams, Sequence, SlotId};
 
 #[derive(Clone, Debug)]

@@ -7,8 +7,7 @@ use super::driver::call;
 use super::logits::rows_at;
 use super::memory::Allocation;
 use super::queue::{Open, bytes_of};
-use crate::logits::{Memory, Shape, Values};
-use crate::processor::RowStore;
+use crate::batch::{Memory, RowStore, Shape, Values};
 use crate::{DeviceRows, Logits, Result};
 
 /// Device memory for logits that the caller passes from the host. It grows as needed.

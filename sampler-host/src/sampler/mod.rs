@@ -16,7 +16,7 @@ pub use identity::SamplerIdentity;
 use progress::Progress;
 
 use crate::cpu::{Input, Workspace};
-use crate::snapshot::{SamplerSnapshot, Version};
+use crate::state::snapshot::{SamplerSnapshot, Version};
 use crate::{Draw, Logit, Result, RowError, SamplingParams, Sequence, TokenLogprob};
 
 /// Draws the tokens of one sequence, on the calling thread.

@@ -8,6 +8,7 @@ use sampler_kernels::rank::Key;
 use sampler_kernels::sorted::launch::{MERGE_WAYS, Merge, Runs, SORT_TILE, TileSort};
 
 use super::uses::{self, Use, address, writes};
+use crate::batch::Shape;
 use crate::cuda::arrays::Arrays;
 use crate::cuda::logits::rows_at;
 use crate::cuda::memory::{Allocation, Array};
@@ -15,7 +16,6 @@ use crate::cuda::queue::Kernel;
 use crate::cuda::step::Pairs;
 use crate::cuda::{CudaSampler, Device, DeviceSpan, DeviceValue, Step, Stream};
 use crate::lmdeploy::extents;
-use crate::logits::Shape;
 use crate::{Error, Logit, Pair, Result};
 
 /// [`lmdeploy::Sorted`](crate::lmdeploy::Sorted) in device memory. That page has the details.

@@ -4,13 +4,13 @@ use sampler_kernels::launch::{FINISH_SHARED_BYTES, FINISH_THREADS, MAP_THREADS};
 use sampler_kernels::sorted::launch::{Seeding, SortedDraw, States};
 
 use super::uses::{self, address, reads, writes};
+use crate::batch::Shape;
 use crate::cuda::device::Current;
 use crate::cuda::logits::rows_at;
 use crate::cuda::queue::{Kernel, check_stream};
 use crate::cuda::{Device, DeviceSpan, DeviceValue, Stream};
 use crate::error::{check_length, check_range};
 use crate::lmdeploy::{CurandState, LIST_PITCH, extents};
-use crate::logits::Shape;
 use crate::{Logit, Result};
 
 /// [`lmdeploy::SamplingParams`](crate::lmdeploy::SamplingParams) in device memory. That page has

@@ -4,8 +4,8 @@ use sampler_kernels::outcome::Outcome;
 use sampler_kernels::plan::{self, Job};
 use sampler_kernels::slot::{Feature, Header, Layout, Room, Slot, SlotMut, State};
 
+use super::sequence::fit_mask;
 use crate::error::{check_capacity, check_tokens};
-use crate::sequence::fit_mask;
 use crate::{Error, Result, SamplingParams, Sequence};
 
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{check_length, check_range, check_tokens};
-use crate::snapshot::SequenceSnapshot;
+use crate::state::snapshot::SequenceSnapshot;
 use crate::{Result, SamplingParams, limits};
 
 /// Everything that decides a sequence's next tokens, other than the logits.

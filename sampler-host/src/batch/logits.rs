@@ -1,6 +1,6 @@
 //! Borrowed rows of logits.
 
-use half::slice::HalfFloatSliceExt;
+use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 use half::{bf16, f16};
 use sampler_kernels::launch::Dtype;
 use sampler_kernels::sorted::narrow;
@@ -84,6 +84,17 @@ impl sealed::Sealed for bf16 {
 }
 
 impl Values<'_> {
+    pub(crate) fn to_f32(self) -> Vec<f32> {
+        fn widen<T: Logit>(values: &[T]) -> Vec<f32> {
+            values.iter().map(|value| value.widened()).collect()
+        }
+        match self {
+            Self::F32(values) => values.to_vec(),
+            Self::F16(bits) => widen::<f16>(bits.reinterpret_cast()),
+            Self::Bf16(bits) => widen::<bf16>(bits.reinterpret_cast()),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn len(self) -> usize {
         match self {
@@ -216,7 +227,7 @@ impl<'a> Logits<'a> {
     /// A copy of one row, widened to `f32`. For logits on a device this waits for the device.
     pub fn row_to_vec(&self, row: usize) -> Result<Vec<f32>> {
         match self.slice(row, 1)?.memory {
-            Memory::Host(values) => Ok(crate::cpu::widen(values)),
+            Memory::Host(values) => Ok(values.to_f32()),
             #[cfg(feature = "cuda")]
             Memory::Device(logits) => logits.to_f32(),
         }

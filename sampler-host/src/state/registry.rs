@@ -1,67 +1,12 @@
-//! Naming slots, and keeping track of those in use.
+//! Which slots are in use.
 
 use std::collections::VecDeque;
-use std::fmt;
 
-use sampler_kernels::NONE;
-use sampler_kernels::launch::{RawPair, SLOT_INDEX_BITS, slot_index};
+use sampler_kernels::launch::SLOT_INDEX_BITS;
 
+use super::{Pair, SlotId};
 use crate::error::check_capacity;
 use crate::{Error, Result};
-
-/// Names a sequence inside the [`BatchSampler`](crate::BatchSampler) that issued it.
-///
-/// Once the sequence is removed its id is refused, until the same room has been used 65,536 times
-/// more.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SlotId(pub(crate) u32);
-
-impl SlotId {
-    /// The id as a [`Pair`] in device memory holds it.
-    pub fn to_raw(self) -> u32 {
-        self.0
-    }
-
-    pub(crate) fn index(self) -> usize {
-        slot_index(self.0) as usize
-    }
-}
-
-impl fmt::Display for SlotId {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "slot {}", self.index())
-    }
-}
-
-/// A row of logits and the slot that it serves. One row may serve several slots.
-///
-/// In memory it is two `u32`, aligned to 8 bytes: the row, then the [raw id](SlotId::to_raw) or
-/// `u32::MAX` to skip.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(transparent)]
-pub struct Pair(pub(crate) RawPair);
-
-impl Pair {
-    /// Holds a place in a batch and changes nothing: for a prefill chunk, or a graph's padding.
-    pub const SKIP: Self = Self(RawPair { row: 0, slot: NONE });
-
-    /// Draws for `slot` from `row`.
-    pub fn new(row: usize, slot: SlotId) -> Self {
-        // No logits have a row of `u32::MAX`, so a larger one is still refused.
-        Self(RawPair {
-            row: row.try_into().unwrap_or(NONE),
-            slot: slot.0,
-        })
-    }
-
-    pub(crate) fn row(self) -> u32 {
-        self.0.row
-    }
-
-    pub(crate) fn slot(self) -> Option<SlotId> {
-        (self.0.slot != NONE).then_some(SlotId(self.0.slot))
-    }
-}
 
 /// What a back end keeps on the host for each slot in use.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use sampler_kernels::NONE;
 use sampler_kernels::plan::Task;
 
 use crate::error::{check_capacity, check_tokens, reserve};
-use crate::slots::{Registry, check_row};
+use crate::state::{Registry, check_row};
 use crate::{Capacity, Draw, Draws, Logits, Pair, Result, RowError, SlotId};
 
 /// Tokens guessed for one slot, and where the rows that judge them lie.

@@ -1,10 +1,25 @@
-//! The calls that both back ends offer.
+//! The calls that both back ends offer, with their arguments and their results.
+
+mod capacity;
+mod draws;
+mod logits;
+mod processor;
+mod speculation;
+
+pub use capacity::Capacity;
+pub(crate) use draws::Described;
+pub use draws::{Draw, Draws, TokenLogprob};
+pub(crate) use logits::{HostRows, Values};
+pub use logits::{Logit, Logits};
+#[cfg(feature = "cuda")]
+pub(crate) use logits::{Memory, Shape};
+pub use processor::{DeviceRows, Processor, ProcessorError, StagedRows};
+pub(crate) use processor::{RowStore, assign_rows};
+pub(crate) use speculation::Schedule;
+pub use speculation::{Acceptance, Draft, Verdict, Verdicts};
 
 use crate::error::{check_capacity, check_length, check_tokens};
-use crate::{
-    Acceptance, Capacity, Draft, Draws, Logits, Pair, Processor, Result, SamplingParams, Sequence,
-    SlotId, TokenLogprob, Verdicts,
-};
+use crate::{Pair, Result, SamplingParams, Sequence, SlotId};
 
 pub(crate) mod sealed {
     pub trait Sealed {}
