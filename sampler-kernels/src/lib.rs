@@ -27,6 +27,7 @@ extern crate std;
 mod device;
 pub mod edit;
 pub mod launch;
+pub mod lmdeploy;
 pub mod mass;
 pub mod math;
 pub mod noise;
@@ -36,7 +37,6 @@ pub mod plan;
 pub mod race;
 pub mod rank;
 pub mod slot;
-pub mod sorted;
 pub mod xorwow;
 
 /// Consecutive token ids that share one summary and one draw of noise. Part of the definition.

@@ -3,7 +3,7 @@
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 use half::{bf16, f16};
 use sampler_kernels::launch::Dtype;
-use sampler_kernels::sorted::narrow;
+use sampler_kernels::lmdeploy::narrow;
 
 use crate::error::{check_length, check_range};
 use crate::{Error, Result, limits};

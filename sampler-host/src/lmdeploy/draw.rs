@@ -1,8 +1,8 @@
 //! The draw on the CPU.
 
+use sampler_kernels::lmdeploy::{Passes, Scale, choose, magnitude};
 use sampler_kernels::mass::Mass;
 use sampler_kernels::outcome::Status;
-use sampler_kernels::sorted::{Passes, Scale, choose, magnitude};
 
 use super::{CurandState, LIST_PITCH, extents};
 use crate::error::check_room;
@@ -11,16 +11,16 @@ use crate::{Logit, Result};
 /// The buffers of [`invoke_sampling`]: the fields of LMDeploy's `SamplingParams`, and three more.
 ///
 /// Unless stated, a buffer has an element for each row. It may be longer. The three `sampled_`
-/// buffers are a list of the first slots, and are all set or all unset.
+/// buffers are a list of the first columns, and are all set or all unset.
 #[derive(Debug)]
 pub struct SamplingParams<'a, T, G> {
     /// Rows of `stride` **probabilities**, despite the name. They need not add up to 1.
     pub logits: &'a [T],
-    /// Slots in a row.
+    /// Columns in a row.
     pub stride: usize,
-    /// Rows of `stride`: each slot's token id, which is passed on as it is.
+    /// Rows of `stride`: each column's token id, which is passed on as it is.
     pub indices: &'a [i32],
-    /// How many of a row's first slots count, from 1 to `stride`.
+    /// How many of a row's first columns count, from 1 to `stride`.
     pub kept: &'a [i32],
     /// The generators. Each advances by one word.
     pub curandstate: &'a mut [G],
@@ -30,7 +30,7 @@ pub struct SamplingParams<'a, T, G> {
     pub output_ids: &'a mut [i32],
     /// Goes up by 1.
     pub sequence_length: &'a mut [i32],
-    /// Rows of [`LIST_PITCH`]: the first slots' logprobs. Later entries are left alone. A slot that
+    /// Rows of [`LIST_PITCH`]: the first columns' logprobs. Later entries are left alone. A column that
     /// is drawn from beyond the list takes its last entry.
     pub sampled_logprobs: Option<&'a mut [T]>,
     /// Rows of [`LIST_PITCH`]: the token ids of those entries.
@@ -39,7 +39,7 @@ pub struct SamplingParams<'a, T, G> {
     pub sampled_nums: Option<&'a mut [i32]>,
     /// Takes the drawn token's logprob, which is finite.
     pub output_logprobs: Option<&'a mut [f32]>,
-    /// Takes the drawn token's slot, from 0.
+    /// Takes the drawn token's column, from 0.
     pub output_positions: Option<&'a mut [i32]>,
     /// Takes 0, or a [`RowError`](crate::RowError) as a `u32`. Then nothing else of the row changes.
     pub statuses: &'a mut [u32],
@@ -47,7 +47,7 @@ pub struct SamplingParams<'a, T, G> {
 
 /// Draws a token from each row.
 ///
-/// With `u` from `curand_uniform`, the slot is the first whose running sum is above `u` times the
+/// With `u` from `curand_uniform`, the column is the first whose running sum is above `u` times the
 /// kept total. For `u = 1` it is the last whose probability is not 0. Logprobs are those of a
 /// probability divided by that total.
 pub fn invoke_sampling<T: Logit, G: CurandState>(
@@ -94,21 +94,21 @@ impl<T: Logit, G: CurandState> SamplingParams<'_, T, G> {
         let (probabilities, ids) = (&self.logits[start..], &self.indices[start..]);
         let (kept, stride) = (self.kept[row], self.stride as u32);
         let choice = choose(
-            &mut Slots(probabilities),
+            &mut Columns(probabilities),
             kept,
             stride,
             state.take_uniform(),
         )?;
-        let logprob_of = |slot: u32| choice.logprob(probabilities[slot as usize].widened());
+        let logprob_of = |column: u32| choice.logprob(probabilities[column as usize].widened());
 
         self.curandstate[row] = state;
-        self.output_ids[row] = ids[choice.slot as usize];
+        self.output_ids[row] = ids[choice.column as usize];
         self.sequence_length[row] = self.sequence_length[row].wrapping_add(1);
         if let Some(logprobs) = &mut self.output_logprobs {
-            logprobs[row] = logprob_of(choice.slot);
+            logprobs[row] = logprob_of(choice.column);
         }
         if let Some(positions) = &mut self.output_positions {
-            positions[row] = choice.slot as i32;
+            positions[row] = choice.column as i32;
         }
         if let (Some(logprobs), Some(indexes), Some(nums)) = (
             &mut self.sampled_logprobs,
@@ -117,9 +117,9 @@ impl<T: Logit, G: CurandState> SamplingParams<'_, T, G> {
         ) {
             nums[row] = choice.listed as i32;
             for (entry, place) in (0..choice.listed).zip(row * LIST_PITCH..) {
-                let slot = choice.listed_slot(entry);
-                logprobs[place] = T::narrowed(logprob_of(slot));
-                indexes[place] = ids[slot as usize];
+                let column = choice.listed_column(entry);
+                logprobs[place] = T::narrowed(logprob_of(column));
+                indexes[place] = ids[column as usize];
             }
         }
         Ok(())
@@ -127,15 +127,15 @@ impl<T: Logit, G: CurandState> SamplingParams<'_, T, G> {
 }
 
 /// The probabilities from a row's start on.
-struct Slots<'a, T>(&'a [T]);
+struct Columns<'a, T>(&'a [T]);
 
-impl<T: Logit> Slots<'_, T> {
+impl<T: Logit> Columns<'_, T> {
     fn first(&self, len: u32) -> impl Iterator<Item = f32> {
         self.0[..len as usize].iter().map(|value| value.widened())
     }
 }
 
-impl<T: Logit> Passes for Slots<'_, T> {
+impl<T: Logit> Passes for Columns<'_, T> {
     fn largest(&mut self, len: u32) -> u32 {
         self.first(len).map(magnitude).fold(0, u32::max)
     }

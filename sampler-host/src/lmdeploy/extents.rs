@@ -8,17 +8,17 @@ use crate::{Error, Result, limits};
 pub(crate) type Extent = (&'static str, usize);
 
 /// The elements of `rows` rows. `kept` is an `i32`, which bounds the stride.
-fn slots(rows: usize, stride: usize, least_stride: usize) -> Result<usize> {
+fn columns(rows: usize, stride: usize, least_stride: usize) -> Result<usize> {
     check_range("stride", stride, least_stride, i32::MAX as usize)?;
     Ok(rows.saturating_mul(stride))
 }
 
 /// The filter's buffers, in the order of its fields.
 pub(crate) fn of_filter(pairs: usize, stride: usize, vocab: usize) -> Result<[Extent; 4]> {
-    let slots = slots(pairs, stride, vocab)?;
+    let columns = columns(pairs, stride, vocab)?;
     Ok([
-        ("probabilities", slots),
-        ("indices", slots),
+        ("probabilities", columns),
+        ("indices", columns),
         ("kept", pairs),
         ("statuses", pairs),
     ])
@@ -28,15 +28,15 @@ pub(crate) fn of_filter(pairs: usize, stride: usize, vocab: usize) -> Result<[Ex
 pub(crate) fn of_draw(rows: usize, stride: usize, has_list: [bool; 3]) -> Result<[Extent; 12]> {
     const LIST: [&str; 3] = ["sampled_logprobs", "sampled_indexes", "sampled_nums"];
     check_range("batch_size", rows, 0, limits::MAX_BATCH)?;
-    let slots = slots(rows, stride, 1)?;
+    let columns = columns(rows, stride, 1)?;
     let first = |is_set| has_list.iter().position(|&has| has == is_set);
     if let (Some(set), Some(unset)) = (first(true), first(false)) {
         let problem = format_args!("must be set, since `{}` is", LIST[set]);
         return Err(Error::invalid(LIST[unset], problem));
     }
     Ok([
-        ("logits", slots),
-        ("indices", slots),
+        ("logits", columns),
+        ("indices", columns),
         ("kept", rows),
         ("curandstate", rows),
         ("output_ids", rows),

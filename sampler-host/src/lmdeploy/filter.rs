@@ -1,6 +1,6 @@
 //! The filter on the CPU.
 
-use sampler_kernels::sorted::probability;
+use sampler_kernels::lmdeploy::probability;
 
 use super::extents;
 use crate::error::{check_capacity, check_room};
@@ -9,9 +9,9 @@ use crate::{BatchSampler, CpuSampler, Error, Logit, Logits, Pair, Result};
 /// The buffers that [`filter`] writes, with a row or an element for each pair.
 #[derive(Debug)]
 pub struct Sorted<'a, T> {
-    /// Rows of `stride`: the kept tokens' probabilities, descending. Later slots are left alone.
+    /// Rows of `stride`: the kept tokens' probabilities, descending. Later columns are left alone.
     pub probabilities: &'a mut [T],
-    /// Slots in a row, at least as many as the vocabulary has tokens.
+    /// Columns in a row, at least as many as the vocabulary has tokens.
     pub stride: usize,
     /// Rows of `stride`: their token ids. Equal logits are in the order of their ids.
     pub indices: &'a mut [i32],
@@ -55,9 +55,9 @@ pub fn filter<T: Logit>(
             tokens => (tokens?, 0),
         };
         (sorted.kept[row], sorted.statuses[row]) = (tokens.len() as i32, status);
-        for (token, slot) in tokens.into_iter().zip(row * stride..) {
-            sorted.probabilities[slot] = T::narrowed(probability(token.logprob));
-            sorted.indices[slot] = token.id as i32;
+        for (token, place) in tokens.into_iter().zip(row * stride..) {
+            sorted.probabilities[place] = T::narrowed(probability(token.logprob));
+            sorted.indices[place] = token.id as i32;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! LMDeploy's sampling stage: a filter that writes sorted probabilities, and a draw over them.
+//! LMDeploy's sampling interface: a filter that writes sorted probabilities, and a draw over them.
 //!
 //! This is for engines that are built around those buffers and cuRAND's states. The draw is an
 //! inverse CDF, so its tokens are not those of [`sample`](crate::BatchSampler::sample).
@@ -56,7 +56,7 @@ use crate::error::check_length;
 use crate::{Philox, Result};
 
 /// Entries in a row of `sampled_logprobs` and of `sampled_indexes`: LMDeploy's `kMaxLogProb`.
-pub const LIST_PITCH: usize = sampler_kernels::sorted::LIST_PITCH as usize;
+pub const LIST_PITCH: usize = sampler_kernels::lmdeploy::LIST_PITCH as usize;
 
 /// A generator with the memory layout of one of cuRAND's: [`Xorwow`] is `curandState_t`, and
 /// [`Philox`] is `curandStatePhilox4_32_10_t`.
@@ -66,7 +66,7 @@ impl CurandState for Philox {}
 impl CurandState for Xorwow {}
 
 mod sealed {
-    pub trait Sealed: sampler_kernels::sorted::State {}
+    pub trait Sealed: sampler_kernels::lmdeploy::State {}
     impl Sealed for super::Philox {}
     impl Sealed for super::Xorwow {}
 }

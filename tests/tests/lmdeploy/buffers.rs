@@ -1,4 +1,4 @@
-//! Every buffer of the stage, and calls that hold the back ends against each other.
+//! Every buffer of the filter and the draw, and calls that hold the back ends against each other.
 
 use sampler_host::lmdeploy::{self, LIST_PITCH, SamplingParams, Sorted};
 use sampler_host::{BatchSampler, Capacity, CpuSampler, Logits, Pair, Result};
@@ -29,9 +29,9 @@ pub struct Buffers<T, G> {
     pub statuses: Vec<u32>,
 }
 
-/// The token id that [`Buffers::holding`] gives a slot.
-pub fn id_of(slot: usize) -> i32 {
-    1_000_000 - 3 * slot as i32
+/// The token id that [`Buffers::holding`] gives a column.
+pub fn id_of(column: usize) -> i32 {
+    1_000_000 - 3 * column as i32
 }
 
 impl<T: Value, G: Generator> Buffers<T, G> {
@@ -57,15 +57,15 @@ impl<T: Value, G: Generator> Buffers<T, G> {
         }
     }
 
-    /// Rows of these probabilities. The slots after them are negative, so reading one shows.
+    /// Rows of these probabilities. The columns after them are negative, so reading one shows.
     pub fn holding(rows: &[impl AsRef<[f32]>]) -> Self {
         let longest = rows.iter().map(|row| row.as_ref().len()).max();
         let mut buffers = Self::new(rows.len(), longest.unwrap_or(1));
         for (row, values) in rows.iter().map(AsRef::as_ref).enumerate() {
             buffers.kept[row] = values.len() as i32;
-            for (slot, &value) in values.iter().enumerate() {
-                buffers.probabilities[row * buffers.stride + slot] = T::of(value);
-                buffers.indices[row * buffers.stride + slot] = id_of(slot);
+            for (column, &value) in values.iter().enumerate() {
+                buffers.probabilities[row * buffers.stride + column] = T::of(value);
+                buffers.indices[row * buffers.stride + column] = id_of(column);
             }
         }
         buffers
@@ -78,13 +78,13 @@ impl<T: Value, G: Generator> Buffers<T, G> {
 
     /// All that a row has in the buffers but its status.
     pub fn row_bits(&self, row: usize) -> impl PartialEq + use<T, G> {
-        let (slots, list) = (
+        let (columns, list) = (
             row * self.stride..(row + 1) * self.stride,
             row * LIST_PITCH..(row + 1) * LIST_PITCH,
         );
         let bits = |values: &[T]| values.iter().map(|value| value.get().to_bits()).collect();
         let floats: [Vec<u32>; 2] = [
-            bits(&self.probabilities[slots.clone()]),
+            bits(&self.probabilities[columns.clone()]),
             bits(&self.list_logprobs[list.clone()]),
         ];
         let singles = [
@@ -96,7 +96,7 @@ impl<T: Value, G: Generator> Buffers<T, G> {
         ];
         (
             floats,
-            [self.indices[slots].to_vec(), self.list_ids[list].to_vec()],
+            [self.indices[columns].to_vec(), self.list_ids[list].to_vec()],
             singles.map(|values| values[row]),
             (self.states[row], self.logprobs[row].to_bits()),
         )

@@ -16,8 +16,8 @@ fn giving(word: u32) -> Xorwow {
     unsafe { std::mem::transmute::<[u32; 12], Xorwow>(fields) }
 }
 
-/// The slots that these words draw from a row.
-fn slots<const N: usize>(row: &[f32], words: [u32; N]) -> [i32; N] {
+/// The columns that these words draw from a row.
+fn columns<const N: usize>(row: &[f32], words: [u32; N]) -> [i32; N] {
     let mut buffers = Buffers::<f32, Xorwow>::holding(&[row; N]);
     buffers.states = words.map(giving).into();
     draw_and_check(&mut buffers);
@@ -39,24 +39,24 @@ pub fn draw_and_check<T: Value, G: Generator>(buffers: &mut Buffers<T, G>) {
             sum += probability;
             sum > uniform * total
         });
-        let slot = crossing
+        let column = crossing
             .or(probabilities.iter().rposition(|&p| p > 0.0))
             .unwrap();
-        let id = |slot: usize| before.indices[row * before.stride + slot];
-        let logprob = |slot: usize| (probabilities[slot] / total).ln() as f32;
+        let id = |column: usize| before.indices[row * before.stride + column];
+        let logprob = |column: usize| (probabilities[column] / total).ln() as f32;
         let is_near = |a: f32, b: f32| a == b || (a - b).abs() <= 1e-9 + 2e-7 * b.abs();
 
         assert_eq!(
             (buffers.statuses[row], buffers.positions[row]),
-            (0, slot as i32)
+            (0, column as i32)
         );
-        assert_eq!((buffers.ids[row], buffers.states[row]), (id(slot), state));
+        assert_eq!((buffers.ids[row], buffers.states[row]), (id(column), state));
         assert_eq!(buffers.lengths[row], before.lengths[row] + 1);
-        assert!(is_near(buffers.logprobs[row], logprob(slot)));
+        assert!(is_near(buffers.logprobs[row], logprob(column)));
 
         let mut listed: Vec<_> = (0..probabilities.len().min(1024)).collect();
-        if slot >= 1024 {
-            listed[1023] = slot;
+        if column >= 1024 {
+            listed[1023] = column;
         }
         assert_eq!(buffers.list_lengths[row], listed.len() as i32);
         for entry in 0..LIST_PITCH {
@@ -64,7 +64,7 @@ pub fn draw_and_check<T: Value, G: Generator>(buffers: &mut Buffers<T, G>) {
                 let place = row * LIST_PITCH + entry;
                 (buffers.list_ids[place], buffers.list_logprobs[place].get())
             };
-            let due = |&slot: &usize| (id(slot), T::of(logprob(slot)).get());
+            let due = |&column: &usize| (id(column), T::of(logprob(column)).get());
             let (found, due) = (of(buffers), listed.get(entry).map_or(of(&before), due));
             assert!(
                 found.0 == due.0 && is_near(found.1, due.1),
@@ -80,8 +80,8 @@ fn every_output_matches_the_reference() {
         let row = |len: usize| {
             // Rows need be neither sorted nor normalised.
             let (scale, power) = (random.pick(&[1.0, 1e-3, 900.0]), random.pick(&[0, 1, 9]));
-            let mut value = |slot| match random.below(5) {
-                0 if slot != len / 2 => 0.0,
+            let mut value = |column| match random.below(5) {
+                0 if column != len / 2 => 0.0,
                 _ => (0.5 + random.unit() as f32 / 2.0).powi(power) * scale,
             };
             (0..len).map(&mut value).collect::<Vec<_>>()
@@ -103,7 +103,7 @@ fn every_output_matches_the_reference() {
 fn a_sum_must_be_strictly_above_the_uniform() {
     // These words give the float below a half, and a half.
     assert_eq!(
-        slots(&[0.5, 0.25, 0.25], [(1 << 31) - 128, 1 << 31]),
+        columns(&[0.5, 0.25, 0.25], [(1 << 31) - 128, 1 << 31]),
         [0, 1]
     );
 }
@@ -112,34 +112,34 @@ fn a_sum_must_be_strictly_above_the_uniform() {
 fn the_uniform_is_scaled_by_the_total() {
     for unit in [f32::from_bits(1), 1e-30, 0.1, 1.0, f32::MAX] {
         assert_eq!(
-            slots(&[unit; 4], [0, 3 << 29, 5 << 29, 7 << 29]),
+            columns(&[unit; 4], [0, 3 << 29, 5 << 29, 7 << 29]),
             [0, 1, 2, 3]
         );
     }
 }
 
 #[test]
-fn a_slot_without_probability_is_never_drawn() {
+fn a_column_without_probability_is_never_drawn() {
     let words = [0, 1 << 31, u32::MAX];
-    assert_eq!(slots(&[0.0, -0.0, 0.5, 0.0, 0.5, 0.0], words), [2, 4, 4]);
+    assert_eq!(columns(&[0.0, -0.0, 0.5, 0.0, 0.5, 0.0], words), [2, 4, 4]);
     let mut long = vec![0.0; 7000];
     (long[2047], long[4096]) = (0.5, 0.5);
-    assert_eq!(slots(&long, words), [2047, 4096, 4096]);
-    assert_eq!(slots(&[1.0, 1e-40, 0.0], words), [0, 0, 1]);
+    assert_eq!(columns(&long, words), [2047, 4096, 4096]);
+    assert_eq!(columns(&[1.0, 1e-40, 0.0], words), [0, 0, 1]);
 }
 
 #[test]
-fn slots_too_small_for_an_f32_sum_keep_their_chance() {
+fn columns_too_small_for_an_f32_sum_keep_their_chance() {
     // Each is a quarter of the step between floats near 1, and together they are 2^-14.
     let row = [vec![1.0 - 2f32.powi(-14)], vec![2f32.powi(-26); 4096]].concat();
-    assert_eq!(slots(&row, [0u32.wrapping_sub(1 << 17)]), [2049]);
+    assert_eq!(columns(&row, [0u32.wrapping_sub(1 << 17)]), [2049]);
 }
 
 #[test]
-fn a_slot_beyond_the_list_takes_its_last_entry() {
+fn a_column_beyond_the_list_takes_its_last_entry() {
     let mut buffers = Buffers::<f32, Xorwow>::holding(&[[1.0; 2048]; 4]);
     buffers.states = [5, 1023, 1024, 2047]
-        .map(|slot| giving(slot << 21 | 1 << 20))
+        .map(|column| giving(column << 21 | 1 << 20))
         .into();
     draw_and_check(&mut buffers);
     assert_eq!(buffers.positions, [5, 1023, 1024, 2047]);
@@ -204,8 +204,8 @@ fn frequencies_fit_and_a_planted_bias_does_not() {
         buffers.reports = false;
         let draws = (0..2000).flat_map(|_| {
             invoke_sampling(buffers.params()).unwrap();
-            let slot = |id| ((id_of(0) - id) / 3) as u32;
-            buffers.ids.clone().into_iter().map(slot)
+            let column = |id| ((id_of(0) - id) / 3) as u32;
+            buffers.ids.clone().into_iter().map(column)
         });
         chi_square(&draws.collect::<Vec<_>>(), due)
     }

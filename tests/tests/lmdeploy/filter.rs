@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use sampler_host::lmdeploy::Xorwow;
 use sampler_host::{RowError, SamplingParams, bf16, f16};
 use sampler_kernels::launch::Dtype;
-use sampler_kernels::sorted::narrow;
+use sampler_kernels::lmdeploy::narrow;
 use sampler_tests::generate::{self, RowRecipe, Shape};
 use sampler_tests::oracle::Expected;
 use sampler_tests::{Backend, Request, fixtures, for_all};

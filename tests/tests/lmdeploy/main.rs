@@ -1,4 +1,4 @@
-//! LMDeploy's stage. With the feature `cuda`, each call also runs on the GPU and must leave the
+//! LMDeploy's interface. With the feature `cuda`, each call also runs on the GPU and must leave the
 //! same bits in every buffer.
 
 mod buffers;

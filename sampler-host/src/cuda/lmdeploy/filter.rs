@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use sampler_kernels::launch::{self, Address, FINISH_SHARED_BYTES, FINISH_THREADS, MAP_THREADS};
+use sampler_kernels::lmdeploy::launch::{MERGE_WAYS, Merge, Runs, SORT_TILE, TileSort};
 use sampler_kernels::plan::Task;
 use sampler_kernels::rank::Key;
-use sampler_kernels::sorted::launch::{MERGE_WAYS, Merge, Runs, SORT_TILE, TileSort};
 
 use super::uses::{self, Use, address, writes};
 use crate::batch::Shape;
@@ -23,7 +23,7 @@ use crate::{Error, Logit, Pair, Result};
 pub struct Sorted<'a, T> {
     /// Rows of `stride`: the kept tokens' probabilities, descending.
     pub probabilities: DeviceSpan<'a, T>,
-    /// Slots in a row.
+    /// Columns in a row.
     pub stride: usize,
     /// Rows of `stride`: their token ids.
     pub indices: DeviceSpan<'a, i32>,

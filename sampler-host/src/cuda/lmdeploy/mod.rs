@@ -1,4 +1,4 @@
-//! [LMDeploy's sampling stage](crate::lmdeploy) on a GPU.
+//! [LMDeploy's sampling interface](crate::lmdeploy) on a GPU.
 //!
 //! Every call only enqueues: it allocates nothing and never waits, and the caller may capture it in
 //! a graph. A buffer that a call writes must overlap none of its other buffers.

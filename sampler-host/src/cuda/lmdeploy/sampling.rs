@@ -1,7 +1,7 @@
 //! The draw, and the seeding of its generators.
 
 use sampler_kernels::launch::{FINISH_SHARED_BYTES, FINISH_THREADS, MAP_THREADS};
-use sampler_kernels::sorted::launch::{Seeding, SortedDraw, States};
+use sampler_kernels::lmdeploy::launch::{Seeding, SortedDraw, States};
 
 use super::uses::{self, address, reads, writes};
 use crate::batch::Shape;
@@ -19,11 +19,11 @@ use crate::{Logit, Result};
 pub struct SamplingParams<'a, T, G> {
     /// Rows of `stride` **probabilities**.
     pub logits: DeviceSpan<'a, T>,
-    /// Slots in a row.
+    /// Columns in a row.
     pub stride: usize,
     /// Rows of `stride` token ids.
     pub indices: DeviceSpan<'a, i32>,
-    /// How many of a row's first slots count.
+    /// How many of a row's first columns count.
     pub kept: DeviceSpan<'a, i32>,
     /// The generators.
     pub curandstate: DeviceSpan<'a, G>,
@@ -33,7 +33,7 @@ pub struct SamplingParams<'a, T, G> {
     pub output_ids: DeviceSpan<'a, i32>,
     /// Goes up by 1.
     pub sequence_length: DeviceSpan<'a, i32>,
-    /// Rows of [`LIST_PITCH`]: the first slots' logprobs.
+    /// Rows of [`LIST_PITCH`]: the first columns' logprobs.
     pub sampled_logprobs: Option<DeviceSpan<'a, T>>,
     /// Rows of [`LIST_PITCH`]: the token ids of those entries.
     pub sampled_indexes: Option<DeviceSpan<'a, i32>>,
@@ -41,7 +41,7 @@ pub struct SamplingParams<'a, T, G> {
     pub sampled_nums: Option<DeviceSpan<'a, i32>>,
     /// Takes the drawn token's logprob.
     pub output_logprobs: Option<DeviceSpan<'a, f32>>,
-    /// Takes the drawn token's slot.
+    /// Takes the drawn token's column.
     pub output_positions: Option<DeviceSpan<'a, i32>>,
     /// Takes the row's status.
     pub statuses: DeviceSpan<'a, u32>,

@@ -1,10 +1,10 @@
-//! The kernels of LMDeploy's stage.
+//! The kernels of LMDeploy's interface.
 
 mod draw;
 mod sort;
 
 use crate::launch::{Dtype, Rows};
-use crate::sorted::narrow;
+use crate::lmdeploy::narrow;
 
 /// Writes one value, rounded to the rows' type.
 ///

@@ -1,4 +1,4 @@
-//! The inverse CDF, on exact integers so that any order of summing finds the same slot.
+//! The inverse CDF, on exact integers so that any order of summing finds the same column.
 
 use super::number::wide_power_of_two;
 use crate::mass::{Mass, to_f64};
@@ -8,7 +8,7 @@ use crate::outcome::Status;
 /// Entries in a row of the logprob list.
 pub const LIST_PITCH: u32 = 1024;
 
-/// How far the largest probability's 24 bits are moved up. A row of 2^31 slots stays below 2^95.
+/// How far the largest probability's 24 bits are moved up. A row of 2^31 columns stays below 2^95.
 const HEADROOM: u32 = 40;
 
 /// Every value of `curand_uniform` is a multiple of 2 to the minus this.
@@ -53,7 +53,7 @@ impl Scale {
     }
 }
 
-/// The passes over a row's first `len` slots that a back end supplies. On the GPU every thread of
+/// The passes over a row's first `len` columns that a back end supplies. On the GPU every thread of
 /// the block must make each call, and every thread gets the answer.
 pub trait Passes {
     /// The greatest [`magnitude`].
@@ -62,21 +62,21 @@ pub trait Passes {
     /// The sum of the masses.
     fn total(&mut self, len: u32, scale: Scale) -> Mass;
 
-    /// The first slot at which the running sum is above `target`. It is always below `len`.
+    /// The first column at which the running sum is above `target`. It is always below `len`.
     fn crossing(&mut self, len: u32, scale: Scale, target: Mass) -> u32;
 }
 
-/// The slot that a row drew, and what is reported with it.
+/// The column that a row drew, and what is reported with it.
 #[derive(Clone, Copy, Debug)]
 pub struct Choice {
     /// Its place in the row.
-    pub slot: u32,
+    pub column: u32,
     /// How many entries the logprob list gets.
     pub listed: u32,
     total: f64,
 }
 
-/// Draws from a row's first `kept` slots, given a value of `curand_uniform`.
+/// Draws from a row's first `kept` columns, given a value of `curand_uniform`.
 #[inline(always)]
 pub fn choose(
     row: &mut impl Passes,
@@ -97,27 +97,27 @@ pub fn choose(
     };
     let total = row.total(len, scale);
     let steps = (uniform * power_of_two(UNIFORM_BITS as i32)) as u64;
-    // No sum is above a uniform of 1, which so takes the last slot that has any mass.
+    // No sum is above a uniform of 1, which so takes the last column that has any mass.
     let target = ((total * Mass::from(steps)) >> UNIFORM_BITS).min(total - 1);
     Ok(Choice {
-        slot: row.crossing(len, scale, target),
+        column: row.crossing(len, scale, target),
         listed: len.min(LIST_PITCH),
         total: scale.value(total),
     })
 }
 
 impl Choice {
-    /// The slot that an entry of the list reports. A slot drawn from beyond it takes the last entry.
+    /// The column that an entry of the list reports. A column drawn from beyond it takes the last entry.
     #[inline(always)]
-    pub fn listed_slot(&self, entry: u32) -> u32 {
+    pub fn listed_column(&self, entry: u32) -> u32 {
         if entry == LIST_PITCH - 1 {
-            entry.max(self.slot)
+            entry.max(self.column)
         } else {
             entry
         }
     }
 
-    /// The logarithm of a probability's part of the kept total.
+    /// The logarithm of a probability divided by the kept total.
     #[inline(always)]
     pub fn logprob(&self, probability: f32) -> f32 {
         if probability > 0.0 {

@@ -11,11 +11,11 @@ use crate::device::pair::locate;
 use crate::device::part::Source;
 use crate::edit::Edits;
 use crate::launch::{MAP_THREADS, Step, slot_index};
+use crate::lmdeploy::launch::{MERGE_WAYS, Merge, Runs, SORT_TILE, TileSort};
+use crate::lmdeploy::probability;
 use crate::rank::Key;
-use crate::sorted::launch::{MERGE_WAYS, Merge, Runs, SORT_TILE, TileSort};
-use crate::sorted::probability;
 
-/// The block's pair's part of the arrays. A tile or a run must be below the grid's width.
+/// Addresses for the pair that this block serves. A tile or a run must be below the grid's width.
 impl Runs {
     #[inline(always)]
     fn place(within_pair: u32) -> usize {

@@ -1,4 +1,4 @@
-//! The arguments of the stage's kernels.
+//! The arguments of the kernels of LMDeploy's interface.
 
 use super::StateKind;
 use crate::launch::{Address, Rows, Step};
@@ -88,7 +88,7 @@ pub struct SortedDraw {
     pub probabilities: Rows,
     /// Rows of `stride` token ids.
     pub indices: Address<i32>,
-    /// How many slots of a row count.
+    /// How many columns of a row count.
     pub kept: Address<i32>,
     /// The generators.
     pub states: States,
@@ -104,10 +104,10 @@ pub struct SortedDraw {
     pub sampled_nums: Address<i32>,
     /// Takes the token's logprob, or is null.
     pub output_logprobs: Address<f32>,
-    /// Takes its slot, or is null.
+    /// Takes its column, or is null.
     pub output_positions: Address<i32>,
     /// Takes the status.
     pub statuses: Address<u32>,
-    /// Slots in a row.
+    /// Columns in a row.
     pub stride: u32,
 }

@@ -5,14 +5,14 @@ use crate::device::block::{Block, THREADS, Words};
 use crate::device::intrinsics::thread;
 use crate::device::part::Source;
 use crate::launch::MAP_THREADS;
+use crate::lmdeploy::launch::{Seeding, SortedDraw};
+use crate::lmdeploy::{Choice, LIST_PITCH, Passes, Scale, State, StateKind, choose, magnitude};
 use crate::mass::Mass;
 use crate::outcome::Status;
 use crate::philox::Philox;
-use crate::sorted::launch::{Seeding, SortedDraw};
-use crate::sorted::{Choice, LIST_PITCH, Passes, Scale, State, StateKind, choose, magnitude};
 use crate::xorwow::Xorwow;
 
-/// Consecutive slots that a thread sums before the block looks for the crossing among them.
+/// Consecutive columns that a thread sums before the block looks for the crossing among them.
 const RUN: u32 = 8;
 
 /// Evaluates `$work` with `$state` pointing at one element of `$states`.
@@ -61,23 +61,23 @@ unsafe extern "ptx-kernel" fn draw_sorted(draw: SortedDraw) {
             inputs = (*draw.kept.at(row as usize) as u32, uniform.to_bits());
         }
         let (kept, uniform) = block.reduce_first(1, inputs, |a, b| (a.0 | b.0, a.1 | b.1));
-        let mut slots = Slots {
+        let mut columns = Columns {
             source: Source::new(&draw.probabilities, row, draw.stride),
             block,
         };
         let status = match choose(
-            &mut slots,
+            &mut columns,
             kept as i32,
             draw.stride,
             f32::from_bits(uniform),
         ) {
             Ok(choice) => {
-                publish(&draw, &slots, &choice);
+                publish(&draw, &columns, &choice);
                 Status::Ok
             }
             Err(status) => status,
         };
-        if slots.block.thread == 0 {
+        if columns.block.thread == 0 {
             *draw.statuses.at(row as usize) = status as u32;
         }
     }
@@ -87,50 +87,54 @@ unsafe extern "ptx-kernel" fn draw_sorted(draw: SortedDraw) {
 ///
 /// As for [`draw_sorted`], with the block's own choice.
 #[inline(always)]
-unsafe fn publish(draw: &SortedDraw, slots: &Slots, choice: &Choice) {
+unsafe fn publish(draw: &SortedDraw, columns: &Columns, choice: &Choice) {
     let (row, has_list) = (thread::block_idx_x() as usize, !draw.sampled_nums.is_null());
-    // SAFETY: the slots are below `kept`, and each element is written by one thread.
+    // SAFETY: the columns are below `kept`, and each element is written by one thread.
     unsafe {
-        let id_of = |slot: u32| *draw.indices.at(row * draw.stride as usize + slot as usize);
-        let mut entry = slots.block.thread;
+        let id_of = |column: u32| {
+            *draw
+                .indices
+                .at(row * draw.stride as usize + column as usize)
+        };
+        let mut entry = columns.block.thread;
         while has_list && entry < choice.listed {
-            let slot = choice.listed_slot(entry);
-            let logprob = choice.logprob(slots.probability(slot));
+            let column = choice.listed_column(entry);
+            let logprob = choice.logprob(columns.probability(column));
             store(&draw.sampled_logprobs, row as u32, entry, logprob);
             *draw
                 .sampled_indexes
-                .at(row * LIST_PITCH as usize + entry as usize) = id_of(slot);
+                .at(row * LIST_PITCH as usize + entry as usize) = id_of(column);
             entry += THREADS;
         }
-        if slots.block.thread != 0 {
+        if columns.block.thread != 0 {
             return;
         }
         with_state!(draw.states, row, |state| (*state).take_uniform());
-        *draw.output_ids.at(row) = id_of(choice.slot);
+        *draw.output_ids.at(row) = id_of(choice.column);
         *draw.sequence_length.at(row) = (*draw.sequence_length.at(row)).wrapping_add(1);
         if has_list {
             *draw.sampled_nums.at(row) = choice.listed as i32;
         }
         if !draw.output_logprobs.is_null() {
-            *draw.output_logprobs.at(row) = choice.logprob(slots.probability(choice.slot));
+            *draw.output_logprobs.at(row) = choice.logprob(columns.probability(choice.column));
         }
         if !draw.output_positions.is_null() {
-            *draw.output_positions.at(row) = choice.slot as i32;
+            *draw.output_positions.at(row) = choice.column as i32;
         }
     }
 }
 
 /// A row of probabilities, and the block that reads it.
-struct Slots {
+struct Columns {
     source: Source,
     block: Block,
 }
 
-impl Slots {
+impl Columns {
     #[inline(always)]
-    fn probability(&self, slot: u32) -> f32 {
-        // SAFETY: every slot asked for is below a `kept` that `choose` has held against the stride.
-        unsafe { self.source.logit(slot) }
+    fn probability(&self, column: u32) -> f32 {
+        // SAFETY: every column asked for is below a `kept` that `choose` has held against the stride.
+        unsafe { self.source.logit(column) }
     }
 
     /// Merges what `measure` makes of each of the first `len` probabilities.
@@ -141,16 +145,16 @@ impl Slots {
         measure: impl Fn(f32) -> T,
         merge: impl Fn(T, T) -> T + Copy,
     ) -> T {
-        let (mut own, mut slot) = (T::default(), self.block.thread);
-        while slot < len {
-            own = merge(own, measure(self.probability(slot)));
-            slot += THREADS;
+        let (mut own, mut column) = (T::default(), self.block.thread);
+        while column < len {
+            own = merge(own, measure(self.probability(column)));
+            column += THREADS;
         }
         self.block.reduce_first(len, own, merge)
     }
 }
 
-impl Passes for Slots {
+impl Passes for Columns {
     #[inline(always)]
     fn largest(&mut self, len: u32) -> u32 {
         self.fold(len, magnitude, u32::max)
@@ -170,15 +174,15 @@ impl Passes for Slots {
             let run = first..len.min(first + RUN);
             let own = run
                 .clone()
-                .map(|slot| scale.mass(self.probability(slot)))
+                .map(|column| scale.mass(self.probability(column)))
                 .sum();
             let (mut ahead, all) = self.block.prefix_sum((len - start).div_ceil(RUN), own);
             if target < all {
-                // The sums only grow, so the slot is the last one that is not past the target.
+                // The sums only grow, so the column is the last one that is not past the target.
                 let mut found = 0;
-                for slot in run {
-                    found = if ahead <= target { slot } else { found };
-                    ahead += scale.mass(self.probability(slot));
+                for column in run {
+                    found = if ahead <= target { column } else { found };
+                    ahead += scale.mass(self.probability(column));
                 }
                 return self.block.reduce(found, u32::max);
             }

@@ -1,4 +1,4 @@
-//! The values that the stage writes.
+//! The values that the filter and the draw write.
 
 use core::f64::consts::{LN_2, LOG2_E};
 

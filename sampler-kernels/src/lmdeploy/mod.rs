@@ -1,4 +1,7 @@
-//! LMDeploy's stage: rows of probabilities in rank order, and a draw from them by inverse CDF.
+//! LMDeploy's interface: rows of probabilities in rank order, and a draw from them by inverse CDF.
+//!
+//! A *column* is a place in such a row. This module has the arithmetic that both back ends share, and
+//! `device::lmdeploy` has the kernels.
 
 mod draw;
 pub mod launch;
