@@ -36,10 +36,11 @@ fn life() -> Result<()> {
 
 #[test]
 fn every_failed_allocation_or_launch_is_an_error_and_leaks_nothing() {
-    life().unwrap();
-    let Some(simulator) = Simulator::get() else {
+    let Some(simulator) = Simulator::get_or_skip() else {
         return;
     };
+    // This also loads the kernels, which stay.
+    life().unwrap();
     let before = simulator.live();
     for (kind, name, least) in [
         (Failing::Allocation, "OUT_OF_MEMORY", 25),
@@ -63,7 +64,7 @@ fn every_failed_allocation_or_launch_is_an_error_and_leaks_nothing() {
 
 #[test]
 fn a_step_that_fails_to_launch_changes_nothing() {
-    let Some(simulator) = Simulator::get() else {
+    let Some(simulator) = Simulator::get_or_skip() else {
         return;
     };
     let mut twins = Twins::new();
@@ -82,7 +83,7 @@ fn a_step_that_fails_to_launch_changes_nothing() {
 
 #[test]
 fn a_change_that_is_left_half_made_stops_the_sampler() {
-    let Some(simulator) = Simulator::get() else {
+    let Some(simulator) = Simulator::get_or_skip() else {
         return;
     };
     let mut twins = Twins::new();
@@ -123,7 +124,7 @@ fn a_missing_or_old_device_or_driver_is_named() {
     if let Ok(words) = env::var(EXPECTED) {
         return assert_refused(CudaSampler::new(capacity()), &words);
     }
-    if Simulator::get().is_none() {
+    if Simulator::get_or_skip().is_none() {
         return;
     }
     for (variable, value, words) in [

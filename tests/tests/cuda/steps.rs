@@ -12,16 +12,18 @@ use crate::{DEVICE, ROWS, Twins, VOCAB, assert_refused, capacity, logits, params
 
 #[test]
 fn a_step_is_two_launches_and_nothing_else() {
+    let Some(simulator) = Simulator::get_or_skip() else {
+        return;
+    };
     let mut twins = Twins::new();
     twins.enqueue();
-    let simulator = Simulator::get().inspect(|simulator| simulator.reset_counters());
+    simulator.reset_counters();
     let expected = twins.enqueue();
-    if let Some(calls) = simulator.map(Simulator::calls) {
-        assert_eq!(
-            (calls.launches, calls.waits, calls.allocations, calls.copies),
-            (2, 0, 0, 0)
-        );
-    }
+    let calls = simulator.calls();
+    assert_eq!(
+        (calls.launches, calls.waits, calls.allocations, calls.copies),
+        (2, 0, 0, 0)
+    );
     assert_eq!(twins.read(ROWS), expected);
 }
 

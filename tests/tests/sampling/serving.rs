@@ -117,7 +117,7 @@ fn a_history_of_100_000_tokens_is_counted_exactly() {
 #[cfg(feature = "cuda")]
 #[test]
 fn a_step_costs_no_more_after_100_000_tokens_than_after_1000() {
-    let Some(simulator) = sampler_simulator_control::Simulator::get() else {
+    let Some(simulator) = sampler_simulator_control::Simulator::get_or_skip() else {
         return;
     };
     let row = RowRecipe::new(Shape::Natural, 1).build(3000);

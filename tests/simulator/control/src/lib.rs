@@ -15,12 +15,16 @@
 #[doc(hidden)]
 pub mod abi;
 
+use std::io::Write;
 use std::mem::MaybeUninit;
 use std::slice;
 use std::sync::OnceLock;
 
 pub use abi::{Calls, Cost, Failing, LineCount, Live};
 use libloading::Library;
+
+/// Comes before the name of a test that did not run on a card.
+pub const SKIPPED: &str = "SKIPPED, since it needs the simulator: ";
 
 /// One launch that has run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,6 +56,21 @@ impl Simulator {
     pub fn get() -> Option<&'static Self> {
         static SIMULATOR: OnceLock<Option<Simulator>> = OnceLock::new();
         SIMULATOR.get_or_init(Self::load).as_ref()
+    }
+
+    /// The simulator, for a test that cannot run without it and returns on `None`.
+    ///
+    /// Rust's test runner would count that test as passed. So this writes a line that starts with
+    /// [`SKIPPED`], which `cargo xtask test` and `gpu-check` count and report.
+    pub fn get_or_skip() -> Option<&'static Self> {
+        let simulator = Self::get();
+        if simulator.is_none() {
+            let thread = std::thread::current();
+            let line = format!("\n{SKIPPED}{}\n", thread.name().unwrap_or("a test"));
+            // Unlike `eprintln!`, this gets past the runner's capture.
+            _ = std::io::stderr().write_all(line.as_bytes());
+        }
+        simulator
     }
 
     fn load() -> Option<Self> {

@@ -6,9 +6,9 @@
 /// The simulator's controls. On a card the test ends here.
 macro_rules! simulator {
     () => {
-        match sampler_simulator_control::Simulator::get() {
+        match sampler_simulator_control::Simulator::get_or_skip() {
             Some(simulator) => simulator,
-            None => return eprintln!("skipped: this test needs the simulator"),
+            None => return,
         }
     };
 }

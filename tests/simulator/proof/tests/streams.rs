@@ -5,8 +5,8 @@ use std::ptr::null_mut;
 use cust::memory::{DeviceBuffer, LockedBuffer};
 use cust::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST};
 use cust::sys::CUresult::*;
-use cust::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
-use cust::sys::{CUDA_MEMCPY2D, CUstream};
+use cust::sys::CUstreamCaptureMode::{self, *};
+use cust::sys::{CUDA_MEMCPY2D, CUresult, CUstream};
 
 use crate::rig::{Rig, SEMANTICS, Shape, address, shape};
 
@@ -144,6 +144,55 @@ fn allocating_or_waiting_spoils_a_capture() {
         let ended = cu!(cuStreamEndCapture(stream, &mut null_mut()));
         assert_eq!(ended, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     }
+}
+
+#[test]
+fn a_global_capture_binds_other_threads_unless_they_change_their_mode() {
+    let _simulator = simulator!();
+    // SAFETY: the driver is loaded already, and that is the function's signature. Linking to it would
+    // keep all tests from starting on a stand-in for the driver that has no modes.
+    let exchange: extern "C" fn(&mut CUstreamCaptureMode) -> CUresult = unsafe {
+        let driver = libloading::Library::new("libcuda.so.1").unwrap();
+        *driver.get(b"cuThreadExchangeStreamCaptureMode").unwrap()
+    };
+    let counter = Counter::new();
+    let (stream, mut context, mut event) = (counter.streams[0], null_mut(), null_mut());
+    ok!(cuCtxGetCurrent(&mut context));
+    ok!(cuEventCreate(&mut event, 0));
+    ok!(cuEventRecord(event, counter.streams[1]));
+    let handles = (context as usize, event as usize);
+    let [global, local, relaxed] = [
+        CU_STREAM_CAPTURE_MODE_GLOBAL,
+        CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+        CU_STREAM_CAPTURE_MODE_RELAXED,
+    ];
+    let allowed = (CUDA_SUCCESS, CUDA_SUCCESS);
+    let refused = (
+        CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+        CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+    );
+    for (capture_mode, mut waiters_mode, expected) in [
+        (global, global, refused),
+        (global, local, allowed),
+        (global, relaxed, allowed),
+        (local, global, allowed),
+    ] {
+        ok!(cuStreamBeginCapture_v2(stream, capture_mode));
+        let wait = move || {
+            ok!(cuCtxSetCurrent(handles.0 as _));
+            assert_eq!(exchange(&mut waiters_mode), CUDA_SUCCESS);
+            cu!(cuEventSynchronize(handles.1 as _))
+        };
+        let (waited, mut graph) = (std::thread::spawn(wait).join().unwrap(), null_mut());
+        assert_eq!(
+            (waited, cu!(cuStreamEndCapture(stream, &mut graph))),
+            expected
+        );
+        if !graph.is_null() {
+            ok!(cuGraphDestroy(graph));
+        }
+    }
+    ok!(cuEventDestroy_v2(event));
 }
 
 #[test]

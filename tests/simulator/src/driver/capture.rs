@@ -1,7 +1,8 @@
 //! What a capture in progress forbids.
 //!
-//! A card extends some of these rules to other threads. Here they bind the capturing thread alone,
-//! so that one test's capture cannot fail another test.
+//! As on a card, a capture in global mode binds every thread, so a test that makes one must run alone.
+//! The other modes bind only the capturing thread here, so that tests can run side by side. A card
+//! would also refuse another thread's wait for the whole device.
 
 use super::Driver;
 use super::queue::{StreamId, Work};
@@ -33,6 +34,12 @@ pub struct Capture {
     pub spoilt: bool,
 }
 
+impl Capture {
+    pub fn binds_this_thread(&self) -> bool {
+        self.mode == Mode::Global || self.thread == ThreadId::current()
+    }
+}
+
 impl Driver {
     /// Fails, and spoils them, if any captures match.
     pub(super) fn forbid_if(
@@ -57,7 +64,7 @@ impl Driver {
             self.forbid_if(
                 Code::CaptureImplicit,
                 "using the null stream",
-                |other, capture| other.is_blocking() && capture.thread == ThreadId::current(),
+                |other, capture| other.is_blocking() && capture.binds_this_thread(),
             )?;
         }
         match self.captures.get_mut(&stream) {
@@ -68,10 +75,18 @@ impl Driver {
 
     /// For the calls that the manual calls potentially unsafe, which a graph would not replay.
     pub(super) fn forbid_unless_relaxed(&mut self, what: &str) -> Result {
-        let strict = self.thread().capture_mode != Mode::Relaxed;
-        self.forbid_if(Code::CaptureUnsupported, what, |_, capture| {
-            strict && capture.mode != Mode::Relaxed && capture.thread == ThreadId::current()
-        })
+        let own_mode = self.thread().capture_mode;
+        self.forbid_if(
+            Code::CaptureUnsupported,
+            what,
+            |_, capture| match own_mode {
+                Mode::Global => capture.mode != Mode::Relaxed && capture.binds_this_thread(),
+                Mode::ThreadLocal => {
+                    capture.mode != Mode::Relaxed && capture.thread == ThreadId::current()
+                }
+                Mode::Relaxed => false,
+            },
+        )
     }
 
     /// For what can never be captured.

@@ -32,6 +32,7 @@ const PRIMARY_CONTEXT: Handle = 0x100;
 struct Driver {
     initialised: bool,
     primary_retains: u64,
+    primary_resets: u64,
     handles_issued: usize,
     /// What handles and allocations' addresses stand for.
     objects: HashMap<Handle, Object>,

@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, c_char};
 
-use crate::driver::thread::ThreadId;
 use crate::driver::{Call, Driver, Handle, Out, PRIMARY_CONTEXT, call, card};
 use crate::error::{self, Code, Result, require};
 use crate::memory::DEVICE_BYTES;
@@ -119,12 +118,39 @@ extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Code {
         driver.primary_retains -= 1;
         driver.thread().context_retains -= 1;
         if driver.primary_retains == 0 {
-            driver.drain();
-            driver.objects.clear();
-            driver.captures.clear();
-            driver.memory.free_all();
+            driver.reset_primary_context();
         }
         Ok(())
+    })
+}
+
+/// What `cudaDeviceReset` does. The retains stay.
+#[unsafe(no_mangle)]
+extern "C" fn cuDevicePrimaryCtxReset_v2(device: i32) -> Code {
+    call(Call::Leave, |driver| {
+        check_device(device).map(|()| driver.reset_primary_context())
+    })
+}
+
+impl Driver {
+    fn reset_primary_context(&mut self) {
+        self.drain();
+        self.objects.clear();
+        self.captures.clear();
+        self.memory.free_all();
+        self.primary_resets += 1;
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxGetId(context: Handle, id: Out<u64>) -> Code {
+    call(Call::Use, |driver| {
+        require!(
+            [0, PRIMARY_CONTEXT].contains(&context),
+            NotSupported,
+            "only the primary context has an id"
+        );
+        id.set(driver.primary_resets)
     })
 }
 
@@ -219,7 +245,7 @@ extern "C" fn cuCtxSynchronize() -> Code {
         driver.forbid_if(
             Code::CaptureUnsupported,
             "waiting for the device",
-            |_, capture| capture.thread == ThreadId::current(),
+            |_, capture| capture.binds_this_thread(),
         )?;
         driver.wait(driver.queue.everything(), None)
     })

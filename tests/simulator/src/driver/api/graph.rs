@@ -56,7 +56,7 @@ extern "C" fn cuStreamIsCapturing(stream: Handle, status: Out<u32>) -> Code {
     call(Call::Use, |driver| {
         let stream = driver.stream(stream)?;
         let blocks_null_stream = |(other, capture): (&StreamId, &Capture)| {
-            other.is_blocking() && capture.thread == ThreadId::current()
+            other.is_blocking() && capture.binds_this_thread()
         };
         if stream == StreamId::Legacy && driver.captures.iter().any(blocks_null_stream) {
             return Err(Code::CaptureImplicit.into());
