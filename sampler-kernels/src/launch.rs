@@ -118,6 +118,7 @@ impl Rows {
 
 /// A row of logits and the id of the slot that it serves. A slot of `NONE` skips the pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::NoUninit))]
 #[repr(C, align(8))]
 pub struct RawPair {
     /// The row.

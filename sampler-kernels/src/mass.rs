@@ -54,6 +54,7 @@ pub fn ln_total(total: Mass) -> f64 {
 
 /// Forms `exp((x - max) / T)` without overflow, for every finite `x` and `T > 0`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::NoUninit))]
 #[repr(C)]
 pub struct Weigher {
     temperature: f32,

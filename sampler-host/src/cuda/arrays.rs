@@ -8,8 +8,8 @@ use sampler_kernels::outcome::{Kept, Outcome, TopToken};
 use sampler_kernels::rank::Key;
 use sampler_kernels::slot::{Header, Layout, Room};
 
+use super::kernel::Kernel;
 use super::memory::{Allocation, Array};
-use super::queue::Kernel;
 use super::{Device, DeviceBuffer};
 use crate::{Capacity, Result};
 

@@ -6,7 +6,8 @@ use sampler_kernels::outcome::{Kept, Outcome, Status};
 use sampler_kernels::plan::Task;
 
 use super::CudaSampler;
-use super::upload::{LogitsUpload, Staged};
+use super::host_logits::LogitsUpload;
+use super::staged::Staged;
 use crate::batch::{Described, assign_rows, check_score, sealed};
 use crate::{
     Acceptance, BatchSampler, Capacity, Draft, Draws, Error, Logits, Pair, Processor, Result,

@@ -40,6 +40,10 @@ pub struct DeviceBuffer<T> {
 
 impl<T: DeviceValue> DeviceBuffer<T> {
     /// `len` values whose bits are all 0.
+    ///
+    /// # Errors
+    ///
+    /// A failure of the driver, such as a lack of memory.
     pub fn zeroed(device: &Device, len: usize) -> Result<Self> {
         let allocation = Arc::new(Allocation::filled::<T>(device, len, 0)?);
         device.synchronize()?;
@@ -51,6 +55,10 @@ impl<T: DeviceValue> DeviceBuffer<T> {
     }
 
     /// A copy of `values`.
+    ///
+    /// # Errors
+    ///
+    /// A failure of the driver, such as a lack of memory.
     pub fn from_slice(device: &Device, values: &[T]) -> Result<Self> {
         let allocation = Arc::new(Allocation::new::<T>(device, values.len())?);
         let mut buffer = Self {
@@ -63,6 +71,10 @@ impl<T: DeviceValue> DeviceBuffer<T> {
     }
 
     /// Replaces all of the values.
+    ///
+    /// # Errors
+    ///
+    /// `values` has another length than the buffer, or the driver fails.
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         check_length("values", values.len(), self.len)?;
         let Allocation {
@@ -89,6 +101,10 @@ impl<T: DeviceValue> DeviceBuffer<T> {
     }
 
     /// A copy of the values, once all work on the device is done.
+    ///
+    /// # Errors
+    ///
+    /// The host lacks the memory, or the driver or earlier work on the device fails.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         // SAFETY: that is the buffer's own range.
         unsafe { download(&self.allocation.device, self.allocation.address, self.len) }
@@ -174,6 +190,10 @@ impl<'a, T: DeviceValue> DeviceSpan<'a, T> {
     /// The memory must belong to the primary context of the device that will use it. It must stay
     /// allocated until all work that is given the span has finished, a graph's replays included.
     /// Every other access to it must be ordered before or after that work, as it is on one stream.
+    ///
+    /// # Errors
+    ///
+    /// The address is 0, or is not aligned.
     pub unsafe fn from_raw(address: u64, len: usize) -> Result<Self> {
         if address == 0 || !address.is_multiple_of(align_of::<T>() as u64) {
             let problem = format_args!(
@@ -205,6 +225,10 @@ impl<'a, T: DeviceValue> DeviceSpan<'a, T> {
     }
 
     /// `len` of the values, from `start` on.
+    ///
+    /// # Errors
+    ///
+    /// The range passes the end.
     pub fn slice(self, start: usize, len: usize) -> Result<Self> {
         if start.saturating_add(len) > self.len() {
             return Err(Error::invalid(

@@ -1,72 +1,74 @@
-//! A GPU, its primary context, and our kernels in it.
+//! A GPU, with its primary context and our kernels in it.
 
 use std::ffi::{CStr, c_int};
 use std::fmt;
-use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use cust::sys::{
-    CUcontext, CUdevice, CUdevice_attribute, CUfunction, CUmodule, CUpointer_attribute,
-};
+use cust::sys::{CUcontext, CUdevice, CUdevice_attribute, CUfunction, CUpointer_attribute};
 
 use super::CudaError;
+use super::context::{self, Current};
 use super::driver::{CAPTURE_ERRORS, NO_DEVICE, call, check, code};
+use super::module::Module;
 use crate::{Error, Result};
 
-const PTX: &str = concat!(include_str!("kernels.ptx"), "\0");
 const LEAST_DRIVER: u32 = 11_040;
 const LEAST_CAPABILITY: u32 = 75;
 
 /// Held for writing while we capture, so that our waits on other threads hold off.
 pub(super) static CAPTURE: RwLock<()> = RwLock::new(());
 
-/// A GPU. A clone is another handle to the same.
-#[derive(Clone)]
-pub struct Device(Arc<Loaded>);
+/// Every device that this process has opened. They stay open, since making a context and loading the
+/// kernels take far longer than all else that a new sampler does.
+static OPENED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
 
-struct Loaded {
+/// A GPU. A clone is another handle to the same, and so is a second `Device` with its ordinal.
+#[derive(Clone)]
+pub struct Device(Arc<Opened>);
+
+struct Opened {
     ordinal: usize,
-    handle: CUdevice,
-    context: CUcontext,
-    /// Null until a kernel is needed.
-    module: Mutex<CUmodule>,
     name: String,
+    context: PrimaryContext,
+    /// Tells this context from the one that follows a reset of the device.
+    context_id: Option<u64>,
+    module: Module,
 }
 
-// SAFETY: the driver's handles may be used from any thread.
-unsafe impl Send for Loaded {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Loaded {}
-
-/// Keeps a device's context current on this thread.
-pub(super) struct Current(PhantomData<*const ()>);
+/// One retain of a device's primary context.
+struct PrimaryContext {
+    device: CUdevice,
+    handle: usize,
+}
 
 impl Device {
-    /// Opens a device by its ordinal, from 0.
+    /// Opens a device by its ordinal, from 0. Its primary context then lives as long as the process.
+    ///
+    /// # Errors
+    ///
+    /// [`CudaError::NoDevice`], [`CudaError::DriverTooOld`], [`CudaError::DeviceTooOld`], or a failure
+    /// of the driver.
     pub fn new(ordinal: usize) -> Result<Self> {
-        let handle = find(ordinal)?;
-        let (mut name, mut context) = ([0u8; 256], null_mut());
-        // SAFETY: the handle is a device's, and each output has the room that the call is told of.
-        unsafe {
-            call!(cuDeviceGetName(
-                name.as_mut_ptr().cast(),
-                name.len() as c_int - 1,
-                handle
-            ))?;
-            call!(cuDevicePrimaryCtxRetain(&mut context, handle))?;
+        let (device, capability) = find(ordinal)?;
+        // If the device has been reset, this brings its context back, under a new id.
+        let context = PrimaryContext::retain(device)?;
+        let context_id = context::current_id(&context.enter()?)?;
+        let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_same =
+            |known: &&Self| (known.0.ordinal, known.0.context_id) == (ordinal, context_id);
+        if let Some(known) = opened.iter().find(is_same) {
+            return Ok(known.clone());
         }
-        let name = CStr::from_bytes_until_nul(&name)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        Ok(Self(Arc::new(Loaded {
+        let new = Self(Arc::new(Opened {
             ordinal,
-            handle,
+            name: name_of(device)?,
             context,
-            module: Mutex::new(null_mut()),
-            name,
-        })))
+            context_id,
+            module: Module::new(capability),
+        }));
+        opened.push(new.clone());
+        Ok(new)
     }
 
     /// The name that the driver gives it.
@@ -77,10 +79,13 @@ impl Device {
     /// Waits for all work on the device.
     ///
     /// The driver refuses this while a stream is being captured, and spoils that capture. So while
-    /// any thread makes a capture of its own, do not make, read, write or drop a [`DeviceBuffer`] or
-    /// a sampler, all of which wait.
+    /// any thread makes a capture of its own, avoid all that waits in this way: making, reading or
+    /// writing a [`DeviceBuffer`](super::DeviceBuffer), making a sampler, and dropping anything that
+    /// holds memory, which a [`Graph`](super::Graph) and a [`Readback`](super::Readback) do too.
     ///
-    /// [`DeviceBuffer`]: super::DeviceBuffer
+    /// # Errors
+    ///
+    /// A failure of the driver, or of any earlier work on the device.
     pub fn synchronize(&self) -> Result<()> {
         let (_current, _no_capture) = (
             self.enter()?,
@@ -118,30 +123,32 @@ impl Device {
     }
 
     pub(super) fn enter(&self) -> Result<Current> {
-        self.0.enter()
+        self.0.context.enter()
     }
 
-    /// A kernel, which stays valid as long as this device. The context must be current.
+    /// A kernel, which stays loaded for the life of the process.
     pub(super) fn kernel(&self, name: &CStr) -> Result<CUfunction> {
-        let (mut function, mut module) = (
-            null_mut(),
-            self.0.module.lock().unwrap_or_else(PoisonError::into_inner),
-        );
-        // SAFETY: the PTX and the name end with a NUL.
-        unsafe {
-            if module.is_null() {
-                let mut loaded = null_mut();
-                call!(cuModuleLoadData(&mut loaded, PTX.as_ptr().cast()))?;
-                *module = loaded;
-            }
-            call!(cuModuleGetFunction(&mut function, *module, name.as_ptr()))?;
-        }
-        Ok(function)
+        let _current = self.enter()?;
+        self.0.module.kernel(name)
     }
 }
 
-/// Checks that the driver and the device exist and are new enough.
-fn find(ordinal: usize) -> Result<CUdevice> {
+fn name_of(device: CUdevice) -> Result<String> {
+    let mut name = [0u8; 256];
+    // SAFETY: the name has the room that the call is told of, and a last byte that stays 0.
+    unsafe {
+        call!(cuDeviceGetName(
+            name.as_mut_ptr().cast(),
+            name.len() as c_int - 1,
+            device
+        ))?
+    };
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+    Ok(name.to_string_lossy().into_owned())
+}
+
+/// The device and its compute capability, if it and the driver exist and are new enough.
+fn find(ordinal: usize) -> Result<(CUdevice, u32)> {
     let (mut version, mut count, mut handle, mut major, mut minor) = (0, 0, 0, 0, 0);
     // SAFETY: each call only writes its one output.
     unsafe {
@@ -174,41 +181,33 @@ fn find(ordinal: usize) -> Result<CUdevice> {
         ))?;
     }
     match (10 * major + minor).cast_unsigned() {
-        LEAST_CAPABILITY.. => Ok(handle),
+        capability @ LEAST_CAPABILITY.. => Ok((handle, capability)),
         capability => Err(CudaError::DeviceTooOld(capability).into()),
     }
 }
 
-impl Loaded {
+impl PrimaryContext {
+    fn retain(device: CUdevice) -> Result<Self> {
+        let mut context = null_mut();
+        // SAFETY: the call only writes its output.
+        unsafe { call!(cuDevicePrimaryCtxRetain(&mut context, device))? };
+        Ok(Self {
+            device,
+            handle: context as usize,
+        })
+    }
+
     fn enter(&self) -> Result<Current> {
-        // SAFETY: the context is retained for as long as `self` lives.
-        unsafe { call!(cuCtxPushCurrent_v2(self.context))? };
-        Ok(Current(PhantomData))
+        // SAFETY: an opened device is never dropped, and `Device::new` leaves the context before it
+        // gives up a spare retain.
+        unsafe { Current::enter(self.handle as CUcontext) }
     }
 }
 
-impl Drop for Current {
+impl Drop for PrimaryContext {
     fn drop(&mut self) {
-        // SAFETY: this pops what `enter` pushed, on the same thread.
-        unsafe { code!(cuCtxPopCurrent_v2(&mut null_mut())) };
-    }
-}
-
-impl Drop for Loaded {
-    fn drop(&mut self) {
-        // SAFETY: all memory that a launch uses holds a `Device` and waits before it is freed, so no
-        // kernel is still running. The release matches the retain.
-        unsafe {
-            let module = *self
-                .module
-                .get_mut()
-                .unwrap_or_else(PoisonError::into_inner);
-            if !module.is_null() {
-                let _current = self.enter();
-                code!(cuModuleUnload(module));
-            }
-            code!(cuDevicePrimaryCtxRelease_v2(self.handle));
-        }
+        // SAFETY: the release matches the retain.
+        unsafe { code!(cuDevicePrimaryCtxRelease_v2(self.device)) };
     }
 }
 

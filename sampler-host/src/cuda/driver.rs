@@ -1,8 +1,10 @@
 //! Calling the driver, and what it answers.
 
 use std::ffi::CStr;
+use std::sync::LazyLock;
 
 use cust::sys::{self, CUresult};
+use libloading::Library;
 
 /// A failure of the device or of its driver.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -96,6 +98,23 @@ macro_rules! call {
 }
 
 pub(super) use {call, code};
+
+/// A function that not every driver has. Linking to it would keep the program from starting there.
+///
+/// # Safety
+///
+/// `F` must be a pointer to a function with its signature.
+pub(super) unsafe fn look_up<F: Copy>(name: &str) -> Option<F> {
+    const FILE: &str = if cfg!(windows) {
+        "nvcuda.dll"
+    } else {
+        "libcuda.so.1"
+    };
+    // SAFETY: the program links to this library, so opening it again runs none of its code.
+    static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::new(FILE).ok() });
+    // SAFETY: the caller's promise, and the library is never closed.
+    unsafe { Some(*DRIVER.as_ref()?.get(name.as_bytes()).ok()?) }
+}
 
 pub(super) fn check(call: &'static str, code: u32) -> crate::Result<()> {
     if code == 0 {

@@ -11,7 +11,7 @@ use super::device::CAPTURE;
 use super::driver::{call, code};
 use super::memory::Allocation;
 use super::queue::Open;
-use super::step::Pairs;
+use super::step::{MOST_SPANS, Pairs};
 use super::{Device, Step, Stream};
 use crate::Result;
 
@@ -24,8 +24,8 @@ pub struct Graph {
     device: Device,
     instance: usize,
     pub(super) arrays: Arc<Arrays>,
-    /// Without repeats, and in one order for all graphs, since they are locked together.
-    buffers: Vec<Arc<Allocation>>,
+    /// Without repeats, and by address, so that no two replays lock them in different orders.
+    buffers: [Option<Arc<Allocation>>; MOST_SPANS],
     pub(super) width: usize,
     pub(super) reads_set_pairs: bool,
 }
@@ -58,12 +58,8 @@ impl Graph {
             code!(cuGraphDestroy(graph));
             made?;
         }
-        let mut buffers: Vec<_> = step
-            .spans()
-            .filter_map(|(_, span)| span.owner.cloned())
-            .collect();
-        buffers.sort_by_key(|buffer| buffer.address);
-        buffers.dedup_by_key(|buffer| buffer.address);
+        let mut buffers = step.owners().map(|owner| owner.cloned());
+        buffers.sort_by_key(|buffer| buffer.as_ref().map(|buffer| buffer.address));
         Ok(Self {
             device: queue.device().clone(),
             instance: instance as usize,
@@ -77,12 +73,10 @@ impl Graph {
     /// The queue must be that of the sampler that made the graph.
     pub(super) fn launch(&self, queue: &Open) -> Result<()> {
         // Another thread may be writing a buffer, since the graph does not borrow them.
-        let lock = |index: usize| {
-            self.buffers
-                .get(index)
-                .map(|buffer| buffer.in_use.lock().unwrap_or_else(PoisonError::into_inner))
-        };
-        let _locks: [_; 4] = std::array::from_fn(lock);
+        let _locks = self.buffers.each_ref().map(|buffer| {
+            let in_use = &buffer.as_ref()?.in_use;
+            Some(in_use.lock().unwrap_or_else(PoisonError::into_inner))
+        });
         // SAFETY: the graph keeps its memory alive, or the caller has promised to.
         unsafe {
             call!(cuGraphLaunch(

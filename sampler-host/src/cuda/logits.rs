@@ -31,6 +31,10 @@ impl Values<'_> {
 
 impl<'a> DeviceLogits<'a> {
     /// Rows of `vocab` logits, one directly after another.
+    ///
+    /// # Errors
+    ///
+    /// `vocab` is out of range, or the values are not a whole number of rows.
     pub fn new<T: Logit + DeviceValue>(
         values: impl Into<DeviceSpan<'a, T>>,
         vocab: usize,
@@ -39,6 +43,10 @@ impl<'a> DeviceLogits<'a> {
     }
 
     /// Rows of `vocab` logits that start `stride` elements apart.
+    ///
+    /// # Errors
+    ///
+    /// `vocab` is out of range or above `stride`, or the values end within a row.
     pub fn strided<T: Logit + DeviceValue>(
         values: impl Into<DeviceSpan<'a, T>>,
         vocab: usize,

@@ -24,6 +24,8 @@ pub(super) struct Allocation {
     pub bytes: usize,
     /// Held while the host overwrites the memory, and while a graph that reads it is launched.
     pub in_use: Mutex<()>,
+    /// Whether it is known that no work uses the memory any more.
+    is_idle: bool,
 }
 
 impl Allocation {
@@ -37,6 +39,7 @@ impl Allocation {
             address,
             bytes,
             in_use: Mutex::new(()),
+            is_idle: false,
         })
     }
 
@@ -47,12 +50,21 @@ impl Allocation {
         unsafe { call!(cuMemsetD8_v2(allocation.address, byte, allocation.bytes))? };
         Ok(allocation)
     }
+
+    /// Frees the memory without first waiting for the device.
+    ///
+    /// # Safety
+    ///
+    /// All work that uses it must have ended.
+    pub unsafe fn free_now(mut self) {
+        self.is_idle = true;
+    }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
         let _current = self.device.enter();
-        if self.device.wait_to_free() {
+        if self.is_idle || self.device.wait_to_free() {
             // SAFETY: the memory is ours, and no work is using it.
             unsafe { code!(cuMemFree_v2(self.address)) };
         }

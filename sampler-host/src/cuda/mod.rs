@@ -25,6 +25,22 @@
 //! [`CudaSampler::with_stream`]; `examples/cudarc` in the repository does both. Calls work from any
 //! thread, and leave its current context as it was.
 //!
+//! # Starting
+//!
+//! The first sampler on a device loads the kernels. They stay loaded, and the primary context stays
+//! retained, until the process ends. After `cudaDeviceReset` a new [`Device`] loads them again; that
+//! needs a driver for CUDA 12.0 or later, and all that was made before must have been dropped.
+//!
+//! The very first load compiles the PTX for the card, which can take ten seconds or more. The driver
+//! keeps the result in `~/.nv/ComputeCache`. In a container, set `CUDA_CACHE_PATH` to a folder that
+//! outlives it, or else every start compiles again.
+//!
+//! # Beside a capture
+//!
+//! Another thread may capture a graph, in any mode, while a sampler on a stream other than the null
+//! stream takes steps, changes slots and reads results back. Only the calls that wait for the whole
+//! device spoil a capture: [`Device::synchronize`] lists them.
+//!
 //! # Building
 //!
 //! The kernels ship as PTX, so the build only links the driver's library. It looks for a CUDA toolkit
@@ -35,21 +51,26 @@
 mod arrays;
 mod batch;
 mod buffer;
+mod context;
 mod device;
 mod driver;
 mod graph;
+mod host_logits;
+mod kernel;
 mod launch;
 pub mod lmdeploy;
 mod logits;
 mod memory;
+mod module;
+mod plain;
 mod queue;
 mod readback;
 mod sampler;
 mod slots;
-mod staging;
+mod staged;
 mod step;
 mod stream;
-mod upload;
+mod upload_ring;
 
 pub use buffer::{DeviceBuffer, DeviceSpan, DeviceValue};
 pub use device::Device;

@@ -1,86 +1,22 @@
 //! One sampler's work, kept in order across threads and changes of stream.
 
-use std::ffi::CStr;
 use std::thread::{self, ThreadId};
 
-use sampler_kernels::launch::{Address, RawPair};
-use sampler_kernels::slot::{Header, Settings};
+use sampler_kernels::launch::Address;
 
-use super::device::Current;
+use super::context::Current;
 use super::driver::call;
-use super::staging::Staging;
+use super::plain::{Plain, bytes_of};
 use super::stream::Event;
+use super::upload_ring::UploadRing;
 use super::{CudaError, Device, Stream};
-use crate::{Error, Pair, Result};
-
-/// A type with no padding, so that all of its bytes can be read.
-pub(super) trait Plain: Copy {}
-impl Plain for u32 {}
-impl Plain for u16 {}
-impl Plain for f32 {}
-impl Plain for Pair {}
-impl Plain for RawPair {}
-impl Plain for Settings {}
-impl Plain for Header {}
-const _: () = assert!(size_of::<Settings>() == 96 && size_of::<Header>() == 96 + 48);
-
-pub(super) fn bytes_of<T: Plain>(values: &[T]) -> &[u8] {
-    // SAFETY: `T` has no padding.
-    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
-}
-
-/// A kernel that takes one argument of type `T`.
-#[derive(Debug)]
-pub(super) struct Kernel<T> {
-    function: usize,
-    threads: u32,
-    shared_bytes: u32,
-    argument: std::marker::PhantomData<fn(T)>,
-}
-
-impl<T> Kernel<T> {
-    pub fn new(device: &Device, name: &CStr, threads: u32, shared_bytes: u32) -> Result<Self> {
-        let _current = device.enter()?;
-        Ok(Self {
-            function: device.kernel(name)? as usize,
-            threads,
-            shared_bytes,
-            argument: Default::default(),
-        })
-    }
-
-    /// # Safety
-    ///
-    /// The context must be current, and the argument and the grid as the kernel requires.
-    pub unsafe fn launch(&self, stream: &Stream, [x, y]: [u32; 2], mut argument: T) -> Result<()> {
-        let (function, mut arguments) = (
-            self.function as cust::sys::CUfunction,
-            [(&raw mut argument).cast()],
-        );
-        // SAFETY: the caller's promise. The driver copies the argument before it returns.
-        unsafe {
-            call!(cuLaunchKernel(
-                function,
-                x,
-                y,
-                1,
-                self.threads,
-                1,
-                1,
-                self.shared_bytes,
-                stream.raw(),
-                arguments.as_mut_ptr(),
-                std::ptr::null_mut()
-            ))
-        }
-    }
-}
+use crate::Result;
 
 #[derive(Debug)]
 pub(super) struct Queue {
     pub device: Device,
     stream: Stream,
-    staging: Staging,
+    ring: UploadRing,
     /// Marks the end of the work so far, where the next may go to another stream.
     handover: Event,
     /// The thread whose stream has that work, under [`Stream::per_thread`].
@@ -96,13 +32,13 @@ pub(super) struct Open<'a> {
 }
 
 impl Queue {
-    pub fn new(device: &Device, stream: Stream, staging_bytes: usize) -> Result<Self> {
-        check_stream(&stream, device)?;
-        let (staging, handover) = (Staging::new(device, staging_bytes)?, Event::new(device)?);
+    pub fn new(device: &Device, stream: Stream, ring_bytes: usize) -> Result<Self> {
+        stream.check_device(device)?;
+        let (ring, handover) = (UploadRing::new(device, ring_bytes)?, Event::new(device)?);
         Ok(Self {
             device: device.clone(),
             stream,
-            staging,
+            ring,
             handover,
             last_thread: None,
             is_poisoned: false,
@@ -114,7 +50,7 @@ impl Queue {
     }
 
     pub fn set_stream(&mut self, stream: Stream) -> Result<()> {
-        check_stream(&stream, &self.device)?;
+        stream.check_device(&self.device)?;
         let open = self.open()?;
         if stream.is_capturing()? {
             return Err(CudaError::Capturing.into());
@@ -157,14 +93,6 @@ impl Queue {
     }
 }
 
-pub(super) fn check_stream(stream: &Stream, device: &Device) -> Result<()> {
-    if stream.is_foreign_to(device) {
-        Err(Error::invalid("stream", "belongs to another device"))
-    } else {
-        Ok(())
-    }
-}
-
 impl Open<'_> {
     pub fn stream(&self) -> &Stream {
         &self.queue.stream
@@ -186,7 +114,7 @@ impl Open<'_> {
         // SAFETY: the caller's promise, and the queue keeps its work in order.
         unsafe {
             self.queue
-                .staging
+                .ring
                 .upload(&self.queue.stream, target.0, bytes_of(values))
         }
     }

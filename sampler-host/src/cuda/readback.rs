@@ -115,12 +115,21 @@ impl Readback {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    ///
+    /// # Errors
+    ///
+    /// The driver fails, or the step has failed on the device.
     pub fn is_ready(&self) -> Result<bool> {
         let _current = self.arrived.device.enter()?;
         self.arrived.has_happened()
     }
 
     /// Waits for the results of [`read_back`](super::CudaSampler::read_back), and for no later work.
+    ///
+    /// # Errors
+    ///
+    /// The driver fails, or the step has failed on the device. A row that has no token is not an
+    /// error here: its draw says why.
     pub fn wait(&mut self) -> Result<&Draws> {
         if let Some(Pending { outcomes, top }) = self.pending {
             let _current = self.arrived.device.enter()?;
@@ -140,6 +149,10 @@ impl Readback {
     }
 
     /// Waits for the results of [`enqueue_verify`](super::CudaSampler::enqueue_verify).
+    ///
+    /// # Errors
+    ///
+    /// As for [`wait`](Self::wait).
     pub fn wait_for_verdicts(&mut self) -> Result<Verdicts<'_>> {
         let len = self.width;
         Ok(Verdicts {

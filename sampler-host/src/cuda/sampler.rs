@@ -13,7 +13,7 @@ use crate::error::{check_range, reserve};
 use crate::{Acceptance, Capacity, Draft, Error, Logits, Pair, Result};
 
 /// The most pinned memory that is set aside at the start for uploads.
-const MOST_STAGING_BYTES: usize = 64 << 20;
+const MOST_RING_BYTES: usize = 64 << 20;
 
 /// A [`BatchSampler`](crate::BatchSampler) on a CUDA device, where its slots live.
 ///
@@ -75,6 +75,10 @@ impl SetPairs {
 
 impl CudaSampler {
     /// A sampler on the first device, with a stream of its own.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Device::new`] and [`with_stream`](Self::with_stream).
     pub fn new(capacity: Capacity) -> Result<Self> {
         capacity.check()?;
         let device = Device::new(0)?;
@@ -83,7 +87,12 @@ impl CudaSampler {
 
     /// A sampler on the given device and stream. It takes all of its device memory now.
     ///
-    /// The first time on a machine, the driver takes some seconds to compile the kernels for it.
+    /// The first on a machine waits for the driver to [compile the kernels](super#starting).
+    ///
+    /// # Errors
+    ///
+    /// The capacity is out of range, the stream is another device's or is being captured, or the
+    /// driver fails, as when the device lacks the memory.
     pub fn with_stream(capacity: Capacity, device: &Device, stream: Stream) -> Result<Self> {
         capacity.check()?;
         let arrays = Arc::new(Arrays::new(device, capacity)?);
@@ -94,7 +103,7 @@ impl CudaSampler {
         let mut queue = Queue::new(
             device,
             stream,
-            (2 * masks + capacity.slots.min(8) * image).min(MOST_STAGING_BYTES),
+            (2 * masks + capacity.slots.min(8) * image).min(MOST_RING_BYTES),
         )?;
         let slots = DeviceSlots::new(arrays.clone(), &mut queue.open()?)?;
         Ok(Self {
@@ -130,6 +139,10 @@ impl CudaSampler {
     }
 
     /// Moves to another stream, on which work follows all that was enqueued so far.
+    ///
+    /// # Errors
+    ///
+    /// The stream is another device's, either stream is being captured, or the driver fails.
     pub fn set_stream(&mut self, stream: Stream) -> Result<()> {
         self.queue.set_stream(stream)
     }
@@ -149,6 +162,13 @@ impl CudaSampler {
     ///
     /// The caller may capture this call in a graph of its own, with pairs on the device or those of
     /// the last [`set_pairs`](Self::set_pairs).
+    ///
+    /// # Errors
+    ///
+    /// The logits are not as wide as the vocabulary, there are too many pairs, a pair from the host
+    /// names no row or slot or repeats a slot, an array is too short or on another device, or the
+    /// driver fails. During a capture, other pairs from the host give
+    /// [`CudaError::Capturing`](super::CudaError::Capturing). No slot has then changed.
     pub fn enqueue(&mut self, step: Step<'_>) -> Result<()> {
         let mut queue = self.queue.open_for_capture()?;
         let argument = step.argument(&self.arrays, queue.device())?;
@@ -173,6 +193,11 @@ impl CudaSampler {
 
     /// Replaces the pairs that a step captured with [`Step::new`] reads. Its further pairs are
     /// skipped. Every other step with pairs from the host replaces them too.
+    ///
+    /// # Errors
+    ///
+    /// There are too many pairs, one names no slot or repeats a slot, the stream is being captured,
+    /// or the driver fails.
     pub fn set_pairs(&mut self, pairs: &[Pair]) -> Result<()> {
         self.slots
             .registry
@@ -182,6 +207,11 @@ impl CudaSampler {
     }
 
     /// Captures a step as a graph, without running it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`enqueue`](Self::enqueue). Also if the step has no pairs, or the stream is being
+    /// captured.
     pub fn capture(&mut self, step: Step<'_>) -> Result<Graph> {
         let argument = step.argument(&self.arrays, self.device())?;
         check_range("pairs", step.width(), 1, self.arrays.capacity.max_batch())?;
@@ -200,6 +230,11 @@ impl CudaSampler {
     }
 
     /// Enqueues a captured step.
+    ///
+    /// # Errors
+    ///
+    /// The graph is another sampler's or has room for fewer pairs than are set, the stream is being
+    /// captured, or the driver fails.
     pub fn replay(&mut self, graph: &Graph) -> Result<()> {
         if !Arc::ptr_eq(&graph.arrays, &self.arrays) {
             return Err(Error::invalid("graph", "was captured by another sampler"));
@@ -219,11 +254,20 @@ impl CudaSampler {
     }
 
     /// Allocates a place for this sampler's results to arrive in.
+    ///
+    /// # Errors
+    ///
+    /// A failure of the driver, such as a lack of memory.
     pub fn new_readback(&self) -> Result<Readback> {
         Readback::new(self.device(), &self.arrays.capacity)
     }
 
     /// Enqueues a copy of the results of the last step's first `pairs` pairs.
+    ///
+    /// # Errors
+    ///
+    /// The last step had fewer pairs, the readback was made for another device or capacity, the
+    /// stream is being captured, or the driver fails.
     pub fn read_back(&mut self, pairs: usize, readback: &mut Readback) -> Result<()> {
         check_range("pairs", pairs, 0, self.readable.max(self.captured_width))?;
         readback.request(
@@ -237,6 +281,10 @@ impl CudaSampler {
 
     /// Enqueues [`verify`](crate::BatchSampler::verify), and a copy of its results for
     /// [`Readback::wait_for_verdicts`]. With logits on the device, it does not wait.
+    ///
+    /// # Errors
+    ///
+    /// As for `verify`. Also if the readback was made for another device or capacity.
     pub fn enqueue_verify(
         &mut self,
         target: Logits<'_>,

@@ -1,13 +1,19 @@
 //! What one enqueued step reads and writes.
 
+use std::sync::Arc;
+
 use sampler_kernels::launch::{self, Address};
 use sampler_kernels::plan::Task;
 
 use super::arrays::Arrays;
 use super::buffer::RawSpan;
+use super::memory::Allocation;
 use super::{Device, DeviceLogits, DeviceSpan};
 use crate::error::{check_capacity, check_room};
 use crate::{Error, Pair, Result};
+
+/// The most arrays of the caller's that a step names.
+pub(super) const MOST_SPANS: usize = 4;
 
 /// The inputs and outputs of [`enqueue`](super::CudaSampler::enqueue) or
 /// [`capture`](super::CudaSampler::capture).
@@ -74,22 +80,34 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// The device memory that the caller supplied.
-    pub(super) fn spans(&self) -> impl Iterator<Item = (&'static str, RawSpan<'a>)> + Clone {
+    /// Each array that the caller may supply, with its name.
+    fn arrays(&self) -> [(&'static str, Option<RawSpan<'a>>); MOST_SPANS] {
         let pairs = if let Pairs::Device(span) = self.pairs {
             Some(span)
         } else {
             None
         };
-        let spans = [
+        [
             ("logits", Some(self.logits.span)),
             ("pairs", pairs),
             ("tokens", self.tokens),
             ("statuses", self.statuses),
-        ];
-        spans
-            .into_iter()
-            .filter_map(|(field, span)| Some((field, span?)))
+        ]
+    }
+
+    /// The device memory that the caller supplied.
+    pub(super) fn spans(&self) -> impl Iterator<Item = (&'static str, RawSpan<'a>)> + Clone {
+        let arrays = self.arrays().into_iter();
+        arrays.filter_map(|(field, span)| Some((field, span?)))
+    }
+
+    /// The buffers that this memory lies in, each once.
+    pub(super) fn owners(&self) -> [Option<&'a Arc<Allocation>>; MOST_SPANS] {
+        let owners = self.arrays().map(|(_, span)| span?.owner);
+        std::array::from_fn(|index| {
+            let mut earlier = owners[..index].iter().flatten();
+            owners[index].filter(|owner| !earlier.any(|other| Arc::ptr_eq(other, owner)))
+        })
     }
 
     /// Checks all but the host's pairs, and builds the kernels' argument.

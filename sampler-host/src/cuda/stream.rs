@@ -8,7 +8,7 @@ use cust::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamCaptur
 
 use super::Device;
 use super::driver::{NOT_READY, call, check, code};
-use crate::Result;
+use crate::{Error, Result};
 
 /// The driver's `CU_STREAM_PER_THREAD`.
 const PER_THREAD: usize = 2;
@@ -28,6 +28,10 @@ struct Owned {
 
 impl Stream {
     /// A new stream. Like most, it takes turns with the null stream.
+    ///
+    /// # Errors
+    ///
+    /// A failure of the driver.
     pub fn new(device: &Device) -> Result<Self> {
         Self::with_flags(device, CUstream_flags::CU_STREAM_DEFAULT)
     }
@@ -90,10 +94,14 @@ impl Stream {
         self.handle == PER_THREAD
     }
 
-    pub(super) fn is_foreign_to(&self, device: &Device) -> bool {
-        self.owner
-            .as_ref()
-            .is_some_and(|owner| !owner.device.is(device))
+    /// Refuses a stream that is known to belong to another device.
+    pub(super) fn check_device(&self, device: &Device) -> Result<()> {
+        match &self.owner {
+            Some(owner) if !owner.device.is(device) => {
+                Err(Error::invalid("stream", "belongs to another device"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The context must be current, as for the methods below.

@@ -50,6 +50,11 @@ pub struct SamplingParams<'a, T, G> {
 /// With `u` from `curand_uniform`, the column is the first whose running sum is above `u` times the
 /// kept total. For `u = 1` it is the last whose probability is not 0. Logprobs are those of a
 /// probability divided by that total.
+///
+/// # Errors
+///
+/// `stride` or `batch_size` is out of range, a buffer is too short, or only some of the list's
+/// three buffers are set. Nothing is then written. A bad row is no error: it gets a status.
 pub fn invoke_sampling<T: Logit, G: CurandState>(
     mut params: SamplingParams<'_, T, G>,
 ) -> Result<()> {

@@ -25,6 +25,11 @@ pub struct Sorted<'a, T> {
 ///
 /// All of the slot's edits and filters apply. Nothing is recorded, so penalties count a drawn token
 /// only once it is [pushed](BatchSampler::push).
+///
+/// # Errors
+///
+/// As for [`sample`](BatchSampler::sample). Also if `stride` is below the vocabulary, or a buffer
+/// is too short. Nothing is then written.
 pub fn filter<T: Logit>(
     sampler: &mut CpuSampler,
     logits: Logits<'_>,

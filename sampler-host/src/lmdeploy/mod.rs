@@ -72,6 +72,10 @@ mod sealed {
 }
 
 /// Sets each state as `curand_init(seed, 0, 0)` does, from the seed in the same place.
+///
+/// # Errors
+///
+/// There are not as many seeds as states.
 pub fn init_states<G: CurandState>(states: &mut [G], seeds: &[u64]) -> Result<()> {
     check_length("seeds", seeds.len(), states.len())?;
     for (state, &seed) in states.iter_mut().zip(seeds) {

@@ -27,6 +27,7 @@ pub enum Feature {
 
 /// Validated parameters, in the form that a step reads. Only the host writes them.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::NoUninit))]
 #[repr(C)]
 pub struct Settings {
     /// The key of the noise.
@@ -105,6 +106,7 @@ impl Settings {
 
 /// Where a sequence stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::NoUninit))]
 #[repr(C)]
 pub struct State {
     /// The id by which pairs name the slot, or [`NONE`] while it is free.
@@ -131,6 +133,7 @@ pub struct State {
 
 /// Parameters and counters.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::NoUninit))]
 #[repr(C, align(16))]
 pub struct Header {
     /// The parameters.

@@ -83,6 +83,26 @@ fn a_graph_reads_the_pairs_of_the_moment() {
     );
 }
 
+/// A replay locks each buffer, and would wait for ever on one that it locked twice.
+#[test]
+fn a_graph_may_name_one_buffer_twice() {
+    let mut twins = Twins::new();
+    let pairs = twins.pairs.clone();
+    let on_device = DeviceBuffer::from_slice(&DEVICE, &pairs).unwrap();
+    let outputs = DeviceBuffer::<u32>::zeroed(&DEVICE, 2 * ROWS).unwrap();
+    let step = Step::with_device_pairs(logits(&twins.buffer), &on_device)
+        .tokens_into(outputs.span().slice(0, ROWS).unwrap())
+        .statuses_into(outputs.span().slice(ROWS, ROWS).unwrap());
+    let graph = twins.gpu.capture(step).unwrap();
+    twins.gpu.replay(&graph).unwrap();
+    let draws = twins.expected(&pairs).into_iter();
+    let expected: Vec<u32> = draws
+        .map(|draw| draw.unwrap().token)
+        .chain([0; ROWS])
+        .collect();
+    assert_eq!(outputs.to_vec().unwrap(), expected);
+}
+
 #[test]
 fn memory_outlives_the_work_that_uses_it() {
     let mut twins = Twins::new();

@@ -1,9 +1,11 @@
 //! What is particular to the CUDA back end: buffers, streams, graphs and a failing driver.
 //!
-//! The tests that count or break driver calls need the simulator, and pass over that part on a card.
+//! Counting or breaking driver calls needs the simulator. On a card, a test that is about nothing
+//! else says that it is skipped, and the others still check their results.
 
 mod failures;
 mod graphs;
+mod process;
 mod steps;
 mod streams;
 

@@ -10,9 +10,9 @@ use sampler_kernels::rank::Key;
 use super::uses::{self, Use, address, writes};
 use crate::batch::Shape;
 use crate::cuda::arrays::Arrays;
+use crate::cuda::kernel::Kernel;
 use crate::cuda::logits::rows_at;
 use crate::cuda::memory::{Allocation, Array};
-use crate::cuda::queue::Kernel;
 use crate::cuda::step::Pairs;
 use crate::cuda::{CudaSampler, Device, DeviceSpan, DeviceValue, Step, Stream};
 use crate::lmdeploy::extents;
@@ -70,6 +70,10 @@ impl Room {
 
 impl Filter {
     /// Takes up to 16 bytes of device memory for each token of each pair that `sampler` has room for.
+    ///
+    /// # Errors
+    ///
+    /// A failure of the driver, such as a lack of memory.
     pub fn new(sampler: &CudaSampler) -> Result<Self> {
         let (device, capacity) = (sampler.device(), &sampler.arrays.capacity);
         let tiles = (capacity.vocab as u32).div_ceil(SORT_TILE);
@@ -102,6 +106,11 @@ impl Filter {
     ///
     /// While this work may run, work on another stream must neither use a buffer that it writes nor
     /// write one that it reads.
+    ///
+    /// # Errors
+    ///
+    /// As for [`CudaSampler::enqueue`]. Also if the sampler is not this filter's, `stride` is below
+    /// the vocabulary, or a buffer is too short or overlaps one that is written.
     pub unsafe fn enqueue<T: Logit + DeviceValue>(
         &mut self,
         sampler: &mut CudaSampler,

@@ -5,9 +5,9 @@ use sampler_kernels::lmdeploy::launch::{Seeding, SortedDraw, States};
 
 use super::uses::{self, address, reads, writes};
 use crate::batch::Shape;
-use crate::cuda::device::Current;
+use crate::cuda::context::Current;
+use crate::cuda::kernel::Kernel;
 use crate::cuda::logits::rows_at;
-use crate::cuda::queue::{Kernel, check_stream};
 use crate::cuda::{Device, DeviceSpan, DeviceValue, Stream};
 use crate::error::{check_length, check_range};
 use crate::lmdeploy::{CurandState, LIST_PITCH, extents};
@@ -48,9 +48,6 @@ pub struct SamplingParams<'a, T, G> {
 }
 
 /// The draw's kernels on one device. It needs no sampler, and takes no memory.
-///
-/// Dropping it waits for the device. It must outlive the replays of any graph in which it was
-/// captured.
 #[derive(Debug)]
 pub struct Sampling {
     device: Device,
@@ -67,6 +64,10 @@ fn states_at<G: CurandState + DeviceValue>(span: DeviceSpan<G>) -> States {
 
 impl Sampling {
     /// Loads the kernels.
+    ///
+    /// # Errors
+    ///
+    /// A failure of the driver.
     pub fn new(device: &Device) -> Result<Self> {
         Ok(Self {
             seed_states: Kernel::new(device, c"seed_states", MAP_THREADS, 0)?,
@@ -77,6 +78,11 @@ impl Sampling {
 
     /// Enqueues [`init_states`](crate::lmdeploy::init_states). To seed some of an array's states,
     /// pass a [slice](DeviceSpan::slice) of it.
+    ///
+    /// # Errors
+    ///
+    /// There are not as many seeds as states, the two overlap, they or the stream are another
+    /// device's, or the driver fails.
     pub fn init_states<G: CurandState + DeviceValue>(
         &self,
         states: DeviceSpan<'_, G>,
@@ -111,6 +117,11 @@ impl Sampling {
     ///
     /// While this work may run, work on another stream must neither use a buffer that it writes nor
     /// write one that it reads.
+    ///
+    /// # Errors
+    ///
+    /// As on the CPU. Also if a buffer overlaps one that is written, a buffer or the stream is
+    /// another device's, or the driver fails.
     pub unsafe fn invoke<T: Logit + DeviceValue, G: CurandState + DeviceValue>(
         &self,
         params: SamplingParams<'_, T, G>,
@@ -128,15 +139,8 @@ impl Sampling {
     }
 
     fn enter(&self, stream: &Stream) -> Result<Current> {
-        check_stream(stream, &self.device)?;
+        stream.check_device(&self.device)?;
         self.device.enter()
-    }
-}
-
-impl Drop for Sampling {
-    fn drop(&mut self) {
-        // This may be the last hold on the kernels. After a failed wait nothing runs anyway.
-        _ = self.device.synchronize();
     }
 }
 

@@ -13,7 +13,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 #[derive(Debug)]
 struct Chunk {
     memory: Pinned<u8>,
-    /// Follows the last copy out of a chunk that has been left.
+    /// Recorded when the ring moves on. Once it has happened, no copy reads the chunk any more.
     drained: Event,
 }
 
@@ -28,23 +28,23 @@ impl Chunk {
 
 /// The ring grows only if the host gets so far ahead that every chunk is still waiting its turn.
 #[derive(Debug)]
-pub(super) struct Staging {
+pub(super) struct UploadRing {
     current: Chunk,
     used: usize,
-    /// Oldest first.
-    left: VecDeque<Chunk>,
+    /// The other chunks, in the order in which they were filled.
+    others: VecDeque<Chunk>,
 }
 
-impl Staging {
+impl UploadRing {
     /// A ring that holds about `bytes`, and two chunks more.
     pub fn new(device: &Device, bytes: usize) -> Result<Self> {
-        let left = (0..=bytes / CHUNK_BYTES)
+        let others = (0..=bytes / CHUNK_BYTES)
             .map(|_| Chunk::new(device))
             .collect::<Result<_>>()?;
         Ok(Self {
             current: Chunk::new(device)?,
             used: 0,
-            left,
+            others,
         })
     }
 
@@ -63,12 +63,12 @@ impl Staging {
             }
             // SAFETY: the piece fits in the chunk, past all that pending copies read.
             unsafe {
-                let staged = self.current.memory.start.add(self.used);
-                staged.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+                let pinned = self.current.memory.start.add(self.used);
+                pinned.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
                 self.used += piece.len().next_multiple_of(16);
                 call!(cuMemcpyHtoDAsync_v2(
                     target,
-                    staged.cast_const().cast(),
+                    pinned.cast_const().cast(),
                     piece.len(),
                     stream.raw()
                 ))?;
@@ -80,14 +80,14 @@ impl Staging {
     fn move_on(&mut self, stream: &Stream) -> Result<()> {
         self.current.drained.record(stream)?;
         let is_oldest_free = self
-            .left
+            .others
             .front()
             .map_or(Ok(false), |oldest| oldest.drained.has_happened())?;
-        let next = match self.left.pop_front_if(|_| is_oldest_free) {
+        let next = match self.others.pop_front_if(|_| is_oldest_free) {
             Some(oldest) => oldest,
             None => Chunk::new(&self.current.drained.device)?,
         };
-        self.left
+        self.others
             .push_back(std::mem::replace(&mut self.current, next));
         self.used = 0;
         Ok(())
