@@ -10,7 +10,9 @@ mod workload;
 use std::process::ExitCode;
 
 pub use rows::{Dtype, Element, Model, Rows};
-pub use setting::{Group, History, Mask, REPETITION_PENALTY, Setting, Shape, TEMPERATURE, TopK};
+pub use setting::{
+    Group, History, Mask, NgramBan, REPETITION_PENALTY, Setting, Shape, TEMPERATURE, TopK,
+};
 pub use table::{MISSED, Table, marked};
 pub use workload::{Request, Workload};
 

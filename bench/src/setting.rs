@@ -1,8 +1,9 @@
 //! The settings that are measured, on the CPU and on the GPU alike.
 
 use anyhow::{Result, ensure};
+use sampler_host::LogprobsMode;
 
-/// The temperature of every setting but greedy.
+/// The temperature of every setting that names no other.
 pub const TEMPERATURE: f32 = 0.8;
 /// The penalty of every setting with a history. It is the one kind that all peers have.
 pub const REPETITION_PENALTY: f32 = 1.1;
@@ -66,6 +67,17 @@ pub struct History {
     pub len: usize,
 }
 
+/// `no_repeat_ngram_size`, and the prompt that it looks back on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NgramBan {
+    /// Tokens in an n-gram.
+    pub size: u32,
+    /// Tokens in the prompt.
+    pub prompt_len: usize,
+    /// How many different ones it has, repeated as in a text. With `None` they are uniformly random.
+    pub distinct: Option<usize>,
+}
+
 /// Rows and parameters, apart from any sampler.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(missing_docs, reason = "the fields are named as the parameters are")]
@@ -74,11 +86,14 @@ pub struct Setting {
     pub group: Group,
     pub shape: Shape,
     pub is_greedy: bool,
+    pub temperature: f32,
     pub top_k: Option<TopK>,
     pub top_p: Option<f32>,
     pub min_p: Option<f32>,
     pub history: Option<History>,
+    pub ngram_ban: Option<NgramBan>,
     pub logprobs: Option<u32>,
+    pub logprobs_mode: LogprobsMode,
     pub mask: Option<Mask>,
     pub has_dense_bias: bool,
 }
@@ -88,11 +103,14 @@ const PLAIN: Setting = Setting {
     group: Group::Common,
     shape: Shape::Real,
     is_greedy: false,
+    temperature: TEMPERATURE,
     top_k: None,
     top_p: None,
     min_p: None,
     history: None,
+    ngram_ban: None,
     logprobs: None,
+    logprobs_mode: LogprobsMode::Raw,
     mask: None,
     has_dense_bias: false,
 };
@@ -103,12 +121,17 @@ const ALL: &[Setting] = {
     const fn history(distinct: usize, len: usize) -> Option<History> {
         Some(History { distinct, len })
     }
-    let greedy = Setting { name: "greedy", is_greedy: true, ..PLAIN };
+    const fn ngram_ban(size: u32, distinct: Option<usize>) -> Option<NgramBan> {
+        Some(NgramBan { size, prompt_len: 100_000, distinct })
+    }
+    let greedy = Setting::GREEDY;
     let top_k = Setting { name: "top-k", top_k: Some(TopK::Fixed(50)), ..PLAIN };
     let top_p = Setting { name: "top-p", top_p: Some(0.9), ..PLAIN };
     let both = Setting { name: "top-k-top-p", top_k: top_k.top_k, ..top_p };
     let min_p = Setting { name: "min-p", min_p: Some(0.05), ..PLAIN };
     let logprobs = Setting { name: "logprobs", logprobs: Some(5), ..both };
+    let processed = Setting { logprobs: Some(5), logprobs_mode: LogprobsMode::Processed, ..PLAIN };
+    let cold = Setting { temperature: 1e-38, top_p: Some(1e-6), ..PLAIN };
     &[
         greedy,
         top_k,
@@ -124,12 +147,18 @@ const ALL: &[Setting] = {
         Setting { name: "dense-bias", group: Heavy, has_dense_bias: true, ..both },
         Setting { name: "penalties-4096", group: Heavy, history: history(4096, 4096), ..both },
         Setting { name: "history-100k", group: Heavy, history: history(4096, 100_000), ..both },
+        Setting { name: "temperature-processed", group: Heavy, ..processed },
+        Setting { name: "top-p-processed", group: Heavy, top_p: top_p.top_p, ..processed },
+        Setting { name: "top-p-0.01", group: Heavy, top_p: Some(0.01), ..PLAIN },
+        Setting { name: "ngram-100k", group: Heavy, ngram_ban: ngram_ban(3, None), ..both },
+        Setting { name: "ngram-repetitive", group: Heavy, ngram_ban: ngram_ban(2, Some(4096)), ..both },
 
         Setting { name: "equal-greedy", group: Hostile, shape: Equal, ..greedy },
         Setting { name: "equal-top-k-top-p", group: Hostile, shape: Equal, ..both },
         Setting { name: "equal-min-p", group: Hostile, shape: Equal, ..min_p },
         Setting { name: "equal-top-p", group: Hostile, shape: Equal, ..top_p },
         Setting { name: "equal-logprobs", group: Hostile, shape: Equal, ..logprobs },
+        Setting { name: "equal-cold-top-p", group: Hostile, shape: Equal, ..cold },
         Setting { name: "ascending-greedy", group: Hostile, shape: Ascending, ..greedy },
         Setting { name: "ascending-top-k-top-p", group: Hostile, shape: Ascending, ..both },
         Setting { name: "ascending-top-p", group: Hostile, shape: Ascending, ..top_p },
@@ -140,6 +169,13 @@ const ALL: &[Setting] = {
 };
 
 impl Setting {
+    /// The cheapest draw, which the others are measured against.
+    pub const GREEDY: Self = Self {
+        name: "greedy",
+        is_greedy: true,
+        ..PLAIN
+    };
+
     /// The settings with these names or in these groups. With no names, all of them.
     pub fn chosen(names: &[String]) -> Result<Vec<Self>> {
         let is_called =
@@ -154,6 +190,19 @@ impl Setting {
         }
         let is_chosen = |s: &Self| names.is_empty() || names.iter().any(|name| is_called(s, name));
         Ok(ALL.iter().copied().filter(is_chosen).collect())
+    }
+
+    /// Whether other samplers are set up to do the same work.
+    pub fn has_peers(&self) -> bool {
+        self.temperature == TEMPERATURE
+            && self.ngram_ban.is_none()
+            && self.logprobs_mode == LogprobsMode::Raw
+    }
+
+    /// Tokens in the prompt.
+    pub fn prompt_len(&self) -> usize {
+        let under_ban = self.ngram_ban.map(|ban| ban.prompt_len);
+        under_ban.unwrap_or(self.history.map_or(0, |history| history.len))
     }
 
     /// Top-k's `k` at a vocabulary.

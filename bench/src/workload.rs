@@ -3,7 +3,7 @@
 use anyhow::Result;
 use sampler_host::{Capacity, Philox, SamplingParams, Sequence};
 
-use crate::{Element, Mask, REPETITION_PENALTY, Rows, Setting, Shape, TEMPERATURE};
+use crate::{Element, Mask, REPETITION_PENALTY, Rows, Setting, Shape};
 
 /// Steps that a sequence has room for after its history.
 const STEPS: usize = 4096;
@@ -13,7 +13,7 @@ const STEPS: usize = 4096;
 pub struct Request {
     /// Each row has its own.
     pub seed: u64,
-    /// The penalised tokens, with their repeats.
+    /// The prompt, which a penalty or an n-gram ban looks back on.
     pub history: Vec<u32>,
     /// A bit for each allowed token.
     pub mask: Option<Vec<u32>>,
@@ -87,7 +87,7 @@ impl<T: Element> Workload<T> {
         Capacity::new(self.vocab)
             .slots(self.count())
             .batch(batch)
-            .history(self.setting.history.map_or(0, |history| history.len) + STEPS)
+            .history(self.setting.prompt_len() + STEPS)
             .embedding_bias(self.setting.has_dense_bias)
     }
 
@@ -96,12 +96,18 @@ impl<T: Element> Workload<T> {
         let setting = &self.setting;
         let sequence = |request: &Request| {
             let mut params = SamplingParams::builder().seed(request.seed);
-            params.temperature = Some(if setting.is_greedy { 0.0 } else { TEMPERATURE });
+            params.temperature = Some(if setting.is_greedy {
+                0.0
+            } else {
+                setting.temperature
+            });
             params.top_k = setting.k(self.vocab);
             params.top_p = setting.top_p;
             params.min_p = setting.min_p;
             params.repetition_penalty = setting.history.map(|_| REPETITION_PENALTY);
+            params.no_repeat_ngram_size = setting.ngram_ban.map(|ban| ban.size);
             params.logprobs = setting.logprobs;
+            params.logprobs_mode = setting.logprobs_mode;
             params.embedding_bias = request.bias.clone();
             let sequence = Sequence::new(params.build()?).with_prompt(request.history.clone());
             Ok(match &request.mask {
@@ -126,12 +132,15 @@ impl<T: Element> Workload<T> {
 impl Request {
     fn new(setting: &Setting, vocab: usize, row: usize, likely: &[u32]) -> Self {
         let random = &mut Philox::new(2, row as u64, 0);
-        let history = setting.history.map_or_else(Vec::new, |history| {
-            let mut tokens = likely[..history.distinct].to_vec();
+        let distinct = match setting.ngram_ban {
+            Some(ban) => ban.distinct,
+            None => setting.history.map(|history| history.distinct),
+        };
+        let mut history = likely[..distinct.unwrap_or(0)].to_vec();
+        history.resize_with(setting.prompt_len(), || match distinct {
             // Repeats follow Zipf's law, with the commonest token first.
-            let rank = |uniform| (history.distinct as f32).powf(uniform) as usize - 1;
-            tokens.resize_with(history.len, || likely[rank(random.uniform())]);
-            tokens
+            Some(distinct) => likely[(distinct as f32).powf(random.uniform()) as usize - 1],
+            None => random.next_word() % vocab as u32,
         });
         let mask = setting.mask.map(|mask| {
             let mut words = vec![0; vocab.div_ceil(32)];

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use sampler_bench::{Group, Rows, Setting, Table, Workload, marked, rounded};
+use sampler_bench::{Group, Rows, Setting, Table, Workload, rounded};
 use sampler_host::{BatchSampler, CpuSampler, InstructionSet, Logits, Pair, Threads};
 use serde_json::json;
 
 use crate::clock::Race;
 use crate::ours::Ours;
+use crate::target::{Target, figure};
 use crate::{Args, heap, read};
 
 const BATCH: usize = 64;
@@ -30,15 +31,15 @@ enum Who {
 /// Gives the number of missed targets.
 pub fn run(args: &Args, settings: &[Setting], rows: &[Rows]) -> Result<usize> {
     let columns = [
-        ("setting", 21),
-        ("vocab", 16),
+        ("Setting", 21),
+        ("Vocabulary", 0),
         ("1 thread", 0),
         ("2 threads", 0),
-        ("gain", 15),
-        ("read's gain", 0),
-        ("working bytes", 0),
+        ("Gain", 15),
+        ("Read's gain", 0),
+        ("Working bytes", 0),
         ("% of logits", 12),
-        ("bytes a slot", 0),
+        ("Bytes a slot", 0),
     ];
     let title = "64 rows of f32 a call. Working bytes are the heap of a sampler on two threads, \
                  with all that a step adds.\nA slot holds a request's own state, with room for \
@@ -74,25 +75,24 @@ pub fn run(args: &Args, settings: &[Setting], rows: &[Rows]) -> Result<usize> {
             let (working, slot) = memory(&workload, &pool)?;
             let percent = 100.0 * working as f64 / size_of_val(workload.logits()) as f64;
 
-            let least_gain =
-                Some(LEAST_GAIN.min(read_gain * WITHIN_NOISE)).filter(|&least| gain < least);
-            let most_percent = Some(MOST_WORKING_PERCENT).filter(|&most| percent > most);
+            let gain_target = Target::AtLeast(LEAST_GAIN.min(read_gain * WITHIN_NOISE));
+            let memory_target = Target::AtMost(MOST_WORKING_PERCENT);
             let missed = [
-                least_gain.map(|_| "threads"),
-                most_percent.map(|_| "memory"),
+                (!gain_target.admits(gain)).then_some("threads"),
+                (!memory_target.admits(percent)).then_some("memory"),
             ];
             let missed: Vec<_> = missed.into_iter().flatten().collect();
             misses += missed.len();
             match &table {
                 Some(table) => table.row([
                     setting.name.to_owned(),
-                    format!("{} {}", workload.label, workload.vocab),
-                    format!("{one:.2}"),
-                    format!("{two:.2}"),
-                    marked(format!("{gain:.2}"), least_gain.map(|g| format!("{g:.2}"))),
-                    format!("{read_gain:.2}"),
+                    workload.vocab.to_string(),
+                    figure(one),
+                    figure(two),
+                    gain_target.cell(gain),
+                    figure(read_gain),
                     working.to_string(),
-                    marked(format!("{percent:.2}"), most_percent),
+                    memory_target.cell(percent),
                     slot.to_string(),
                 ]),
                 None => println!(

@@ -8,7 +8,7 @@ use sampler_host::Philox;
 /// A turn lasts about this long: short enough that most go undisturbed.
 const TURN: Duration = Duration::from_millis(2);
 /// Our histories grow by a token with each pass, until the next turn resets them.
-const MOST_PASSES: u32 = 16;
+pub const MOST_PASSES: u32 = 16;
 /// A contender whose pass takes longer sits rounds out, evenly, down to the fewest turns.
 const SLOW_PASS: Duration = Duration::from_millis(8);
 const FEWEST_TURNS: usize = 3;

@@ -1,12 +1,13 @@
 //! Whether ten times the vocabulary, or the batch, costs about ten times the time.
 
 use anyhow::Result;
-use sampler_bench::{Group, Model, Rows, Setting, Table, Workload, marked, rounded};
+use sampler_bench::{Group, Model, Rows, Setting, Table, Workload, rounded};
 use sampler_host::{InstructionSet, Threads};
 use serde_json::json;
 
 use crate::clock::Race;
 use crate::ours::Ours;
+use crate::target::{Target, figure};
 use crate::{Args, REAL_VOCAB, read};
 
 const FACTOR: usize = 10;
@@ -23,12 +24,12 @@ enum Who {
 /// Gives the number of missed targets.
 pub fn run(args: &Args, settings: &[Setting], models: &[Model]) -> Result<usize> {
     let columns = [
-        ("setting", 21),
-        ("ten times the", 0),
-        ("before", 9),
-        ("after", 9),
-        ("growth", 16),
-        ("read's growth", 0),
+        ("Setting", 21),
+        ("Ten times the", 0),
+        ("Before", 9),
+        ("After", 9),
+        ("Growth", 16),
+        ("Read's growth", 0),
     ];
     let title = "Microseconds a call in f32, from one row of 50,257 tokens to one padded to \
                  502,570, and from 16 rows to 160.";
@@ -37,7 +38,8 @@ pub fn run(args: &Args, settings: &[Setting], models: &[Model]) -> Result<usize>
     let count = real.count();
     let set = InstructionSet::default();
     let mut misses = 0;
-    for &setting in settings {
+    let is_wanted = |s: &&Setting| s.group == Group::Common || !args.settings.is_empty();
+    for &setting in settings.iter().filter(is_wanted) {
         let mut cases = vec![("vocab", &long, count, [1, 1])];
         if setting.group == Group::Common {
             cases.push(("batch", &real, FACTOR * count, [count, FACTOR * count]));
@@ -57,20 +59,17 @@ pub fn run(args: &Args, settings: &[Setting], models: &[Model]) -> Result<usize>
             };
             let ([before, after], [read_before, read_after]) = (calls(Who::Ours), calls(Who::Read));
             let (growth, read_growth) = (after / before, read_after / read_before);
-            let most = ALLOWANCE * read_growth.max(FACTOR as f64);
-            let most = Some(most).filter(|&most| growth > most);
-            misses += usize::from(most.is_some());
+            let target = Target::AtMost(ALLOWANCE * read_growth.max(FACTOR as f64));
+            let missed = (!target.admits(growth)).then_some("growth");
+            misses += usize::from(missed.is_some());
             match &table {
                 Some(table) => table.row([
                     setting.name.to_owned(),
                     grown.to_owned(),
-                    format!("{before:.2}"),
-                    format!("{after:.2}"),
-                    marked(
-                        format!("{growth:.1}"),
-                        most.map(|most| format!("{most:.1}")),
-                    ),
-                    format!("{read_growth:.1}"),
+                    figure(before),
+                    figure(after),
+                    target.cell(growth),
+                    figure(read_growth),
                 ]),
                 None => println!(
                     "{}",
@@ -85,7 +84,7 @@ pub fn run(args: &Args, settings: &[Setting], models: &[Model]) -> Result<usize>
                         "peers_us": {},
                         "growth": rounded(growth),
                         "read_growth": rounded(read_growth),
-                        "missed": most.map(|_| "growth").as_slice(),
+                        "missed": missed.as_slice(),
                     })
                 ),
             }

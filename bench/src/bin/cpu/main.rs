@@ -10,6 +10,8 @@ mod ours;
 mod peers;
 mod read;
 mod speed;
+mod speed_table;
+mod target;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,7 +19,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
-use sampler_bench::{Dtype, Group, MISSED, Model, Rows, Setting};
+use sampler_bench::{Dtype, Group, Model, Rows, Setting};
 use sampler_host::{InstructionSet, limits};
 
 /// GPT-2's own.
@@ -96,9 +98,8 @@ fn run(args: &Args) -> Result<()> {
         .collect();
     if !args.json {
         println!(
-            "{}, {:?}. Times are microseconds a row: the mean over GPT-2's 16 rows in rotation, \
-             as the median of {} interleaved rounds.\nPadded rows are filled from their own \
-             tails. {MISSED}(x) marks a figure that misses its target of x.",
+            "{}, with {:?}. Times are microseconds a row, as the median of {} rounds.\n\
+             A target stands in parentheses, and a **bold** figure misses it.",
             processor(),
             InstructionSet::default(),
             args.rounds

@@ -1,6 +1,7 @@
 //! Our sampler, through its public call.
 
 use std::hint::black_box;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use sampler_bench::{Element, Workload};
@@ -8,7 +9,7 @@ use sampler_host::{
     BatchSampler, CpuSampler, InstructionSet, Logits, Pair, Sequence, SlotId, Threads,
 };
 
-use crate::clock::Contender;
+use crate::clock::{Contender, MOST_PASSES};
 
 pub struct Ours<'a, T> {
     workload: &'a Workload<T>,
@@ -40,6 +41,43 @@ impl<'a, T: Element> Ours<'a, T> {
             step: 0,
         })
     }
+
+    /// Microseconds for the call at the 99.9th percentile.
+    ///
+    /// A step does the same work whenever it is drawn. So each is timed several times and its least
+    /// time counts, which leaves the slow steps in and the machine's interruptions out.
+    pub fn tail(mut self) -> Result<f64> {
+        const REPEATS: usize = 3;
+        const TURNS: usize = 16;
+        let calls = self.workload.count().div_ceil(self.batch);
+        let mut times = vec![Duration::MAX; TURNS * MOST_PASSES as usize * calls];
+        for _ in 0..REPEATS {
+            self.step = 0;
+            for turn in times.chunks_mut(MOST_PASSES as usize * calls) {
+                self.prepare()?;
+                self.pass()?;
+                for (index, least) in turn.iter_mut().enumerate() {
+                    let start = Instant::now();
+                    self.call(index % calls)?;
+                    *least = start.elapsed().min(*least);
+                }
+                self.step += MOST_PASSES;
+            }
+        }
+        times.sort();
+        Ok(times[times.len() * 999 / 1000].as_secs_f64() * 1e6)
+    }
+
+    /// Draws from one batch of the rows.
+    fn call(&mut self, index: usize) -> Result<()> {
+        let pairs = &self.pairs[index * self.batch..];
+        let pairs = &pairs[..self.batch.min(pairs.len())];
+        let logits = Logits::new(self.workload.logits(), self.workload.vocab)?;
+        for token in self.sampler.sample(logits, pairs)?.tokens() {
+            black_box(token?);
+        }
+        Ok(())
+    }
 }
 
 impl<T: Element> Contender for Ours<'_, T> {
@@ -60,11 +98,8 @@ impl<T: Element> Contender for Ours<'_, T> {
     }
 
     fn pass(&mut self) -> Result<()> {
-        for pairs in self.pairs.chunks(self.batch) {
-            let logits = Logits::new(self.workload.logits(), self.workload.vocab)?;
-            for token in self.sampler.sample(logits, pairs)?.tokens() {
-                black_box(token?);
-            }
+        for index in 0..self.pairs.len().div_ceil(self.batch) {
+            self.call(index)?;
         }
         self.step += 1;
         Ok(())

@@ -1,13 +1,15 @@
 //! One row a call on one thread, beside the peers and the bare read.
 
 use anyhow::{Context, Result};
-use sampler_bench::{Dtype, Element, Group, Rows, Setting, Table, Workload, marked, rounded};
+use sampler_bench::{Dtype, Element, Group, Rows, Setting, Workload, rounded};
 use sampler_host::{InstructionSet, Threads, bf16};
 use serde_json::{Map, Value, json};
 
 use crate::clock::Race;
 use crate::ours::Ours;
-use crate::{Args, read};
+use crate::speed_table::SpeedTable;
+use crate::target::Target;
+use crate::{Args, REAL_VOCAB, read};
 
 pub const PEERS: [&str; 2] = ["llama.cpp", "candle"];
 
@@ -15,6 +17,8 @@ pub const PEERS: [&str; 2] = ["llama.cpp", "candle"];
 enum Who {
     /// On the named instruction set.
     Ours(&'static str),
+    /// Our greedy draw from real rows in f32, on the best set.
+    Greedy,
     Read(&'static str),
     Peer(&'static str),
 }
@@ -27,6 +31,9 @@ pub struct Line {
     pub dtype: Dtype,
     pub set: &'static str,
     pub ours: f64,
+    /// Our call at the 99.9th percentile. Only a setting's first line has it.
+    pub tail: Option<f64>,
+    greedy: f64,
     pub read: f64,
     /// In the order of [`PEERS`].
     pub peers: [Option<f64>; 2],
@@ -34,48 +41,53 @@ pub struct Line {
     ours_in_f32: Option<f64>,
 }
 
+/// A ratio of two times in one line.
+#[derive(Clone, Copy)]
+pub struct Ratio {
+    /// What the JSON calls it when it misses.
+    name: &'static str,
+    pub value: Option<f64>,
+    pub target: Option<Target>,
+}
+
+impl Ratio {
+    fn misses(&self) -> bool {
+        let both = self.value.zip(self.target);
+        both.is_some_and(|(value, target)| !target.admits(value))
+    }
+}
+
 pub fn run(args: &Args, settings: &[Setting], rows: &[Rows]) -> Result<Vec<Line>> {
-    let columns = [
-        ("setting", 21),
-        ("vocab", 16),
-        ("type", 0),
-        ("set", 6),
-        ("ours", 8),
-        ("read", 6),
-        (PEERS[0], 9),
-        (PEERS[1], 9),
-        ("ours/read", 15),
-        ("peer/ours", 15),
-        ("bf16/f32", 12),
-    ];
-    let title = "One row a call, on one thread. `peer` is the faster of the two.";
-    let table = (!args.json).then(|| Table::start(title, &columns));
     let mut lines = Vec::new();
     for rows in rows {
+        let table = (!args.json).then(|| SpeedTable::start(args, rows));
+        let greedy = Workload::<f32>::new(Setting::GREEDY, rows, rows.count());
         for &setting in settings {
-            let timed = time(args, setting, rows);
-            for line in timed.with_context(|| format!("{} at {}", setting.name, rows.vocab))? {
-                match &table {
-                    Some(table) => table.row(line.cells()),
-                    None => println!("{}", line.json()),
-                }
-                lines.push(line);
+            let timed = time(args, setting, rows, &greedy)
+                .with_context(|| format!("{} at {}", setting.name, rows.vocab))?;
+            match &table {
+                Some(table) => table.row(&timed),
+                None => timed.iter().for_each(|line| println!("{}", line.json())),
             }
+            lines.extend(timed);
         }
     }
     Ok(lines)
 }
 
-/// Both types and all instruction sets share one race, so that they can be compared too.
-fn time(args: &Args, setting: Setting, rows: &Rows) -> Result<Vec<Line>> {
+/// The instruction sets that are timed, best first. Portable code counts only where it is alone.
+pub fn instruction_sets() -> Vec<InstructionSet> {
     let mut sets: Vec<InstructionSet> = InstructionSet::available().collect();
-    // The last is the portable code, which matters only where there is no other.
-    let tuned = (sets.len() - 1).max(1);
-    sets.truncate(if setting.group == Group::Common {
-        tuned
-    } else {
-        1
-    });
+    sets.truncate((sets.len() - 1).max(1));
+    sets
+}
+
+/// Both types and all instruction sets share one race, so that they can be compared too.
+fn time(args: &Args, setting: Setting, rows: &Rows, greedy: &Workload<f32>) -> Result<Vec<Line>> {
+    let mut sets = instruction_sets();
+    if setting.group != Group::Common {
+        sets.truncate(1);
+    }
     let dtypes = args
         .dtype
         .map_or(vec![Dtype::F32, Dtype::Bf16], |dtype| vec![dtype]);
@@ -83,13 +95,15 @@ fn time(args: &Args, setting: Setting, rows: &Rows) -> Result<Vec<Line>> {
     let wide = Workload::<f32>::new(setting, rows, rows.count());
     let narrow = Workload::<bf16>::new(setting, rows, rows.count());
     let mut race = Race::new();
+    let baseline = Ours::new(greedy, 1, Threads::None, sets[0])?;
+    race.enter((Dtype::F32, Who::Greedy), greedy.count(), baseline);
     for dtype in &dtypes {
         match dtype {
             Dtype::F32 => enter(&mut race, &wide, &sets)?,
             Dtype::Bf16 => enter(&mut race, &narrow, &sets)?,
         }
         #[cfg(feature = "peers")]
-        if !args.no_peers {
+        if !args.no_peers && setting.has_peers() {
             let keys = PEERS.map(|peer| (*dtype, Who::Peer(peer)));
             match dtype {
                 Dtype::F32 => crate::peers::enter(&mut race, keys, &wide)?,
@@ -98,6 +112,10 @@ fn time(args: &Args, setting: Setting, rows: &Rows) -> Result<Vec<Line>> {
         }
     }
     let times = race.run(args.rounds)?;
+    let tail = match dtypes[0] {
+        Dtype::F32 => Ours::new(&wide, 1, Threads::None, sets[0])?.tail()?,
+        Dtype::Bf16 => Ours::new(&narrow, 1, Threads::None, sets[0])?.tail()?,
+    };
 
     let line = |set, dtype| Line {
         setting,
@@ -106,6 +124,8 @@ fn time(args: &Args, setting: Setting, rows: &Rows) -> Result<Vec<Line>> {
         dtype,
         set,
         ours: times.get((dtype, Who::Ours(set))),
+        tail: (set == sets[0].name() && dtype == dtypes[0]).then_some(tail),
+        greedy: times.get((Dtype::F32, Who::Greedy)),
         read: times.get((dtype, Who::Read(set))),
         peers: PEERS.map(|peer| times.find((dtype, Who::Peer(peer)))),
         ours_in_f32: times
@@ -153,67 +173,82 @@ impl Line {
         Some(fastest / self.ours)
     }
 
-    /// The most time against the bare read, and the least lead over the fastest peer.
-    fn targets(&self) -> (Option<f64>, Option<f64>) {
-        match self.setting.name {
-            _ if self.setting.group == Group::Hostile => (None, Some(1.0)),
-            _ if self.dtype != Dtype::F32 || !self.has_best_set() => (None, None),
-            "greedy" => (Some(1.3), Some(10.0)),
-            "top-k" | "top-k-top-p" | "min-p" => (Some(2.0), Some(10.0)),
-            "temperature" => (Some(2.5), Some(50.0)),
-            "top-p" => (Some(3.5), Some(100.0)),
-            "penalties" => (Some(3.0), Some(30.0)),
-            "logprobs" => (Some(6.0), None),
-            _ => (None, None),
+    /// Most targets are stated for f32 on the best instruction set.
+    fn is_headline(&self) -> bool {
+        self.dtype == Dtype::F32 && self.has_best_set()
+    }
+
+    pub fn over_read(&self) -> Ratio {
+        let most = match self.setting.name {
+            "greedy" => Some(1.3),
+            "top-k" | "top-k-top-p" | "min-p" => Some(2.0),
+            "temperature" => Some(2.5),
+            "penalties" => Some(3.0),
+            "top-p" => Some(3.5),
+            "logprobs" => Some(6.0),
+            _ => None,
+        };
+        Ratio {
+            name: "read",
+            value: Some(self.ours / self.read),
+            target: most.filter(|_| self.is_headline()).map(Target::AtMost),
         }
     }
 
-    /// Each ratio's name and value, and its target if it misses that.
-    fn ratios(&self) -> [(&'static str, Option<f64>, Option<f64>); 3] {
-        let (most_reads, least_lead) = self.targets();
-        let (reads, lead) = (self.ours / self.read, self.lead());
-        let narrowed = self.ours_in_f32.map(|wide| self.ours / wide);
-        let is_narrow_slower = self.setting.group == Group::Common && narrowed > Some(1.0);
-        [
-            ("read", Some(reads), most_reads.filter(|&most| reads > most)),
-            (
-                "peers",
-                lead,
-                least_lead.filter(|&least| lead.is_some_and(|lead| lead < least)),
-            ),
-            ("f32", narrowed, is_narrow_slower.then_some(1.0)),
-        ]
+    pub fn over_greedy(&self) -> Ratio {
+        let most = match self.setting.name {
+            "ngram-100k" => Some(3.0),
+            "top-p-0.01" => Some(4.0),
+            "top-p-processed" | "top-k-1024" => Some(10.0),
+            "equal-cold-top-p" => Some(40.0),
+            _ => None,
+        };
+        let applies = self.is_headline() && self.vocab == REAL_VOCAB;
+        Ratio {
+            name: "greedy",
+            value: Some(self.ours / self.greedy),
+            target: most.filter(|_| applies).map(Target::AtMost),
+        }
+    }
+
+    pub fn peer_over_ours(&self) -> Ratio {
+        let least = match self.setting.name {
+            _ if self.setting.group == Group::Hostile => Some(1.0),
+            _ if !self.is_headline() => None,
+            "min-p" => Some(10.0),
+            "penalties" => Some(30.0),
+            "temperature" => Some(50.0),
+            "top-p" => Some(100.0),
+            _ => None,
+        };
+        Ratio {
+            name: "peers",
+            value: self.lead(),
+            target: least.map(Target::AtLeast),
+        }
+    }
+
+    pub fn over_f32(&self) -> Ratio {
+        Ratio {
+            name: "f32",
+            value: self.ours_in_f32.map(|wide| self.ours / wide),
+            target: (self.setting.group == Group::Common).then_some(Target::AtMost(1.0)),
+        }
     }
 
     fn missed(&self) -> impl Iterator<Item = &'static str> {
-        self.ratios()
-            .into_iter()
-            .filter_map(|(name, _, missed)| missed.map(|_| name))
+        let ratios = [
+            self.over_read(),
+            self.over_greedy(),
+            self.peer_over_ours(),
+            self.over_f32(),
+        ];
+        let missed = ratios.into_iter().filter(Ratio::misses);
+        missed.map(|ratio| ratio.name)
     }
 
     pub fn misses(&self) -> usize {
         self.missed().count()
-    }
-
-    fn cells(&self) -> impl Iterator<Item = String> {
-        let figure = |value: Option<f64>| value.map_or_else(String::new, |v| format!("{v:.2}"));
-        let names = [
-            self.setting.name.to_owned(),
-            format!("{} {}", self.label, self.vocab),
-            self.dtype.name().to_owned(),
-            self.set.to_owned(),
-        ];
-        let times = [
-            Some(self.ours),
-            Some(self.read),
-            self.peers[0],
-            self.peers[1],
-        ]
-        .map(figure);
-        let ratios = self
-            .ratios()
-            .map(|(_, ratio, missed)| marked(figure(ratio), missed));
-        names.into_iter().chain(times).chain(ratios)
     }
 
     fn json(&self) -> Value {
@@ -227,6 +262,8 @@ impl Line {
             "dtype": self.dtype.name(),
             "instruction_set": self.set,
             "ours_us": rounded(self.ours),
+            "ours_p999_us": self.tail.map(rounded),
+            "greedy_us": rounded(self.greedy),
             "read_us": rounded(self.read),
             "peers_us": peers.collect::<Map<String, Value>>(),
             "missed": self.missed().collect::<Vec<_>>(),
