@@ -1,6 +1,8 @@
 //! Turns JSON as editors, shells and Python save it into JSON that a strict parser reads.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+
+use crate::text_file;
 
 /// Python's words for numbers that JSON lacks. 1e39 becomes infinite when it is narrowed to `f32`,
 /// and the padding keeps the columns of later syntax errors right.
@@ -8,33 +10,11 @@ const NON_FINITE: [(&str, &str); 2] = [("Infinity", "1e39    "), ("NaN", "\"NaN\
 
 /// Decodes `bytes`, drops a byte-order mark, and spells `Infinity` and `NaN` in standard JSON.
 pub fn standardise(bytes: &[u8]) -> Result<String> {
-    Ok(match bytes {
-        // Windows PowerShell's `>` writes UTF-16.
-        [0xFF, 0xFE, rest @ ..] => replace_non_finite(&utf16(rest, u16::from_le_bytes)?),
-        [0xFE, 0xFF, rest @ ..] => replace_non_finite(&utf16(rest, u16::from_be_bytes)?),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => {
-            replace_non_finite(str::from_utf8(rest).context("the text is not UTF-8")?)
-        }
-    })
+    Ok(replace_non_finite(&text_file::decode(bytes)?))
 }
 
-/// Whether `head`, the first bytes of a file, could begin a JSON array or object.
-pub fn could_begin(head: &[u8]) -> bool {
-    match head {
-        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [0xEF, 0xBB, 0xBF, ..] => true,
-        _ => matches!(head.trim_ascii_start().first(), None | Some(b'[' | b'{')),
-    }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, rest) = bytes.as_chunks();
-    ensure!(rest.is_empty(), "the UTF-16 text is truncated");
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .context("the text is not UTF-16, though its byte-order mark says so")
-}
-
-fn replace_non_finite(text: &str) -> String {
+/// Spells `Infinity` and `NaN` in standard JSON.
+pub fn replace_non_finite(text: &str) -> String {
     let mut standard = String::with_capacity(text.len());
     let mut copied = 0;
     let (mut in_string, mut escaped) = (false, false);

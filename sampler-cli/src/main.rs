@@ -14,6 +14,7 @@ mod output;
 mod params;
 mod progress;
 mod sample;
+mod text_file;
 
 use std::process::ExitCode;
 

@@ -2,20 +2,23 @@
 
 use std::fmt;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::source::Source;
-use super::{DEFAULT_TENSOR, Logits, Shape, Values};
+use super::stack::Stack;
+use super::{DEFAULT_TENSOR, Logits, Shape, Values, printed};
 use crate::json_text;
 
-pub fn read(source: Source, key: Option<&str>) -> Result<Logits> {
-    let text = json_text::standardise(&source.rest()?)?;
-    ensure!(!text.trim().is_empty(), "it is empty");
+/// Reads text that begins with a bracket or a brace. A list that is not JSON may be Python's.
+pub fn read(original: &str, key: Option<&str>) -> Result<Logits> {
+    let text = json_text::replace_non_finite(original);
     let mut values = Vec::new();
     let dims = match documents(&text, key, &mut values) {
         Ok(dims) => dims,
         Err(error) if error.is_eof() => bail!("its JSON is truncated: {error}"),
+        Err(error) if error.is_syntax() && !text.contains(['{', '"']) => {
+            return printed::read(original);
+        }
         Err(error) if error.is_syntax() && !text.trim_end().ends_with([']', '}']) => {
             bail!("its JSON is truncated or not valid: {error}")
         }
@@ -43,42 +46,13 @@ fn documents(
     let count = serde_json::Deserializer::from_str(text)
         .into_iter::<IgnoredAny>()
         .count();
-    let mut stack = Stack {
-        len: 1,
-        item: first,
-    };
-    while stack.len < count {
-        stack.push(json.deserialize_any(Document { key, values })?)?;
+    let mut stack = Stack::default();
+    stack.push(first).map_err(de::Error::custom)?;
+    while stack.len() < count {
+        let next = json.deserialize_any(Document { key, values })?;
+        stack.push(next).map_err(de::Error::custom)?;
     }
     json.end().map(|()| stack.dims())
-}
-
-/// The shape of a list whose items all have one shape.
-#[derive(Default)]
-struct Stack {
-    len: usize,
-    item: Vec<usize>,
-}
-
-impl Stack {
-    fn push<E: de::Error>(&mut self, item: Vec<usize>) -> Result<(), E> {
-        if self.len > 0 && item != self.item {
-            return Err(E::custom(format!(
-                "the rows differ in length: item {} has shape {item:?} after items of shape {:?}",
-                self.len, self.item
-            )));
-        }
-        *self = Self {
-            len: self.len + 1,
-            item,
-        };
-        Ok(())
-    }
-
-    fn dims(mut self) -> Vec<usize> {
-        self.item.insert(0, self.len);
-        self.item
-    }
 }
 
 /// An array, or an object that holds one under `key`.
@@ -145,7 +119,7 @@ impl<'de> Visitor<'de> for Tensor<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
         let mut stack = Stack::default();
         while let Some(item) = items.next_element_seed(Tensor(self.0))? {
-            stack.push(item)?;
+            stack.push(item).map_err(de::Error::custom)?;
         }
         Ok(stack.dims())
     }

@@ -2,9 +2,14 @@
 
 mod json;
 mod npy;
+mod npz;
+mod number;
+mod printed;
 mod probabilities;
 mod safetensors;
 mod source;
+mod stack;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -17,16 +22,18 @@ use sampler_host::limits::MAX_VOCAB;
 
 pub use self::probabilities::Probabilities;
 use self::source::Source;
+use self::table::TableArgs;
 use crate::failure::Failure;
-use crate::json_text;
+use crate::{output, text_file};
 
 /// The tensor or key that is read when a file has several and `--tensor` names none.
 const DEFAULT_TENSOR: &str = "logits";
+const MAX_NAMES_LISTED: usize = 8;
 
 /// The arguments that name a file of logits and rows in it.
 #[derive(Debug, clap::Args)]
 pub struct LogitsArgs {
-    /// Logits as .npy, safetensors or JSON, of shape `[V]`, `[B, V]` or `[B, T, V]`; `-` is standard input
+    /// Logits as .npy, .npz, safetensors, JSON, a table or a printed array, of shape `[V]`, `[B, V]` or `[B, T, V]`; `-` is standard input
     pub file: PathBuf,
     /// Use only this row, counting from 0
     #[arg(long, value_name = "N")]
@@ -34,9 +41,11 @@ pub struct LogitsArgs {
     /// Of shape [B, T, V], keep only the last position of each sequence
     #[arg(long)]
     last_position: bool,
-    /// The tensor of a safetensors file, or the key of a JSON object
+    /// The array of a .npz or safetensors file, the key of a JSON object, or the column of a table
     #[arg(long, value_name = "NAME")]
     tensor: Option<String>,
+    #[command(flatten)]
+    table: TableArgs,
 }
 
 impl LogitsArgs {
@@ -50,9 +59,18 @@ impl LogitsArgs {
             Some("-") => (Source::stdin(), "standard input".to_owned()),
             _ => (Source::file(&self.file), self.file.display().to_string()),
         };
-        let mut logits = source
-            .and_then(|source| Logits::read(source.keeping_f64(keeps_f64), self.tensor.as_deref()))
+        let (mut logits, remark) = source
+            .and_then(|source| {
+                Logits::read(
+                    source.keeping_f64(keeps_f64),
+                    self.tensor.as_deref(),
+                    self.table,
+                )
+            })
             .with_context(|| format!("cannot read {name}"))?;
+        if let Some(remark) = remark {
+            output::note(format_args!("in {name}, {remark}"));
+        }
         if self.last_position {
             logits = logits.last_positions();
         }
@@ -111,21 +129,47 @@ impl Logits {
         }
     }
 
-    fn read(source: Source, tensor: Option<&str>) -> Result<Self> {
-        match source.head() {
-            [] => bail!("it is empty"),
+    /// Also returns a remark for the user, if the file's layout had to be worked out.
+    fn read(
+        source: Source,
+        tensor: Option<&str>,
+        table: TableArgs,
+    ) -> Result<(Self, Option<String>)> {
+        let unnamed = |kind| {
+            ensure!(
+                tensor.is_none(),
+                "{kind} has no named tensors: drop --tensor"
+            );
+            Ok(())
+        };
+        let logits = match source.head() {
             head if head.starts_with(npy::MAGIC) => {
-                ensure!(
-                    tensor.is_none(),
-                    "a .npy file has no named tensors: drop --tensor"
-                );
-                npy::read(source)
+                unnamed("a .npy file").and_then(|()| npy::read(source))?
             }
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => npz::read(source, tensor)?,
             // The header's length, which is far below 2^32, and the start of its JSON.
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::read(source, tensor),
-            head if json_text::could_begin(head) => json::read(source, tensor),
-            head => bail!("{}", unreadable_kind(head)),
-        }
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::read(source, tensor)?,
+            head => {
+                if let Some(kind) = unreadable_kind(head) {
+                    bail!(kind);
+                }
+                let bytes = source.rest()?;
+                let text = text_file::decode_lossily(&bytes)?;
+                match text.trim_start().chars().next() {
+                    None => bail!("it is empty"),
+                    Some('[' | '{') => json::read(&text, tensor)?,
+                    _ if printed::could_begin(&text) => {
+                        unnamed("a printed array").and_then(|()| printed::read(&text))?
+                    }
+                    _ => return table::read(&text, table, tensor),
+                }
+            }
+        };
+        ensure!(
+            table == TableArgs::default(),
+            "it is not a table: drop --separator, --skip-lines and --skip-columns"
+        );
+        Ok((logits, None))
     }
 
     fn last_positions(self) -> Self {
@@ -211,9 +255,31 @@ impl Shape {
     }
 }
 
-/// Says what a file that we do not read seems to be, and what to do about it.
-fn unreadable_kind(head: &[u8]) -> &'static str {
-    match head {
+/// The tensor to read among a file's `names`: the `wanted` one, the only one or the default.
+fn choose_tensor<'a>(names: &[&'a str], wanted: Option<&'a str>) -> Result<&'a str> {
+    let name = match (wanted, names) {
+        (_, []) => bail!("it holds no tensors"),
+        (Some(name), _) | (None, &[name]) => name,
+        (None, _) => DEFAULT_TENSOR,
+    };
+    let listed = &names[..names.len().min(MAX_NAMES_LISTED)];
+    let more = if listed.len() < names.len() {
+        " and more"
+    } else {
+        ""
+    };
+    ensure!(
+        names.contains(&name),
+        "it has no tensor {name:?}; pick one with --tensor from {listed:?}{more}"
+    );
+    Ok(name)
+}
+
+/// Says what a file that is not text seems to be, and what to do about it.
+fn unreadable_kind(head: &[u8]) -> Option<&'static str> {
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    Some(match head {
+        [] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => return None,
         // Protocols 0 and 1 have no signature, so these are how arrays, lists and dicts begin.
         [0x80, 2..=5, ..]
         | [b'c', b'n', b'u', b'm', b'p', b'y', b'.', ..]
@@ -222,15 +288,12 @@ fn unreadable_kind(head: &[u8]) -> &'static str {
             "it is a Python pickle, which can run code when loaded; \
              save the logits with numpy.save or safetensors"
         }
-        [b'P', b'K', 3, 4, ..] => {
-            "it is a zip archive, as torch.save (a pickle) and numpy.savez write; \
-             save the logits with numpy.save or safetensors"
-        }
         [0x1F, 0x8B, ..] => "it is compressed with gzip; pipe it in: zcat FILE | sampler sample -",
         _ if head.starts_with(b"version https://git-lfs") => {
             "it is a Git LFS pointer; fetch the file itself with `git lfs pull`"
         }
         _ if npy::MAGIC.starts_with(head) => "it is truncated within the .npy signature",
-        _ => "it is not a .npy file, a safetensors file or a JSON array",
-    }
+        _ if head.iter().any(is_control) => "it is not text, nor a .npy, .npz or safetensors file",
+        _ => return None,
+    })
 }

@@ -41,7 +41,8 @@ pub fn read(mut source: Source) -> Result<Logits> {
 
 /// Returns the header, a Python dictionary, without its white space and with one kind of quote.
 fn read_header(source: &mut Source) -> Result<String> {
-    let [.., major, minor] = source.array::<{ MAGIC.len() + 2 }>()?;
+    let [magic @ .., major, minor] = source.array::<{ MAGIC.len() + 2 }>()?;
+    ensure!(magic == MAGIC, "it is not a .npy file");
     let len = match major {
         1 => u16::from_le_bytes(source.array()?).into(),
         2 | 3 => u32::from_le_bytes(source.array()?),

@@ -4,11 +4,10 @@ use anyhow::{Context, Result, bail, ensure};
 use safetensors::tensor::{Dtype, Metadata};
 
 use super::source::{ByteOrder, Element, Source};
-use super::{DEFAULT_TENSOR, Logits, Shape};
+use super::{Logits, Shape, choose_tensor};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
-const MAX_NAMES_LISTED: usize = 8;
 
 pub fn read(mut source: Source, tensor: Option<&str>) -> Result<Logits> {
     let len = u64::from_le_bytes(source.array()?);
@@ -21,21 +20,8 @@ pub fn read(mut source: Source, tensor: Option<&str>) -> Result<Logits> {
         serde_json::from_slice(&source.bytes(len)?).context("its safetensors header is damaged")?;
 
     let names = metadata.offset_keys();
-    let name = match (tensor, names.as_slice()) {
-        (Some(name), _) => name,
-        (None, [only]) => only,
-        (None, _) => DEFAULT_TENSOR,
-    };
-    let Some(info) = metadata.info(name) else {
-        ensure!(!names.is_empty(), "it holds no tensors");
-        let listed = &names[..names.len().min(MAX_NAMES_LISTED)];
-        let more = if listed.len() < names.len() {
-            " and more"
-        } else {
-            ""
-        };
-        bail!("it has no tensor {name:?}; pick one with --tensor from {listed:?}{more}");
-    };
+    let name = choose_tensor(&Vec::from_iter(names.iter().map(String::as_str)), tensor)?;
+    let info = metadata.info(name).context("its header is damaged")?;
     let element = match info.dtype {
         Dtype::F16 => Element::F16,
         Dtype::BF16 => Element::Bf16,

@@ -1,7 +1,7 @@
 //! A file or pipe whose header is not trusted: memory grows only with the bytes that arrive.
 
 use std::fs::File;
-use std::io::{self, Cursor, IsTerminal, Read};
+use std::io::{self, Cursor, IsTerminal, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -27,20 +27,33 @@ pub enum ByteOrder {
     Big,
 }
 
-pub struct Source {
-    reader: io::Chain<Cursor<Vec<u8>>, Box<dyn Read>>,
+pub trait Seekable: Read + Seek {}
+
+impl<T: Read + Seek> Seekable for T {}
+
+pub struct Source<'a> {
+    reader: io::Chain<Cursor<Vec<u8>>, Box<dyn Read + 'a>>,
+    /// A regular file, for formats that are not read from start to end.
+    file: Option<File>,
     /// Known for a regular file, which can then be refused before it is read.
     len: Option<u64>,
     position: u64,
     keeps_f64: bool,
 }
 
-impl Source {
+impl<'a> Source<'a> {
     pub fn file(path: &Path) -> Result<Self> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         ensure!(!metadata.is_dir(), "it is a folder");
-        Self::new(file, metadata.is_file().then_some(metadata.len()))
+        if !metadata.is_file() {
+            return Self::new(file, None);
+        }
+        let source = Self::new(file.try_clone()?, Some(metadata.len()))?;
+        Ok(Self {
+            file: Some(file),
+            ..source
+        })
     }
 
     pub fn stdin() -> Result<Self> {
@@ -51,12 +64,13 @@ impl Source {
         Self::new(io::stdin(), None)
     }
 
-    pub fn new(mut reader: impl Read + 'static, len: Option<u64>) -> Result<Self> {
+    pub fn new(mut reader: impl Read + 'a, len: Option<u64>) -> Result<Self> {
         let mut head = Vec::new();
         reader.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
         let reader = Cursor::new(head).chain(Box::new(reader) as Box<dyn Read>);
         Ok(Self {
             reader,
+            file: None,
             len,
             position: 0,
             keeps_f64: false,
@@ -66,6 +80,18 @@ impl Source {
     /// Sets whether `f64` values stay so. By default they are narrowed.
     pub fn keeping_f64(self, keeps_f64: bool) -> Self {
         Self { keeps_f64, ..self }
+    }
+
+    pub fn keeps_f64(&self) -> bool {
+        self.keeps_f64
+    }
+
+    /// All of the bytes, of which none may have been read. A pipe's are held in memory.
+    pub fn into_seekable(self) -> Result<Box<dyn Seekable>> {
+        Ok(match self.file {
+            Some(file) => Box::new(file),
+            None => Box::new(Cursor::new(self.rest()?)),
+        })
     }
 
     /// The first bytes, which are still to be read.

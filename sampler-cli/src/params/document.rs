@@ -1,21 +1,17 @@
 //! The JSON object that `--params` gives or names.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
 use super::Fields;
-use crate::json_text;
-
-/// Room for an `embedding_bias` over the largest vocabulary, with each number on an indented line.
-const MAX_FILE_BYTES: u64 = 256 << 20;
+use crate::{json_text, text_file};
 
 pub fn read(argument: &str) -> Result<Fields> {
     if let Some(path) = argument.strip_prefix('@') {
-        return file(path)
+        return text_file::bytes(Path::new(path))
             .and_then(|bytes| parse(&bytes))
             .with_context(|| format!("cannot read the parameters in {path}"));
     }
@@ -23,17 +19,6 @@ pub fn read(argument: &str) -> Result<Fields> {
         bail!("--params takes JSON; to read a file, write --params @{argument}");
     }
     parse(argument.as_bytes()).context("cannot read --params")
-}
-
-fn file(path: &str) -> Result<Vec<u8>> {
-    let file = File::open(path)?;
-    let too_large = || format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20);
-    ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, too_large());
-    // A pipe has no length to go by.
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large());
-    Ok(bytes)
 }
 
 fn parse(bytes: &[u8]) -> Result<Fields> {

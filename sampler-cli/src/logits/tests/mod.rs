@@ -1,3 +1,7 @@
+mod npz;
+mod printed;
+mod table;
+
 use std::io::Cursor;
 
 use super::*;
@@ -30,16 +34,23 @@ fn clean(dims: &[usize]) -> Logits {
 }
 
 /// Reads `bytes` both as a file and as a pipe, which must agree.
-fn read_tensor(bytes: &[u8], tensor: Option<&str>) -> Result<Logits, String> {
+fn read_with(bytes: &[u8], tensor: Option<&str>, table: TableArgs) -> Result<Logits, String> {
     let [file, pipe] = [Some(bytes.len() as u64), None].map(|len| {
         let source = Source::new(Cursor::new(bytes.to_vec()), len).unwrap();
-        Logits::read(source, tensor).map_err(|error| format!("{error:#}"))
+        Logits::read(source, tensor, table)
+            .map(|(logits, _)| logits)
+            .map_err(|error| format!("{error:#}"))
     });
     // Compared as text, in which NaN equals itself.
     assert_eq!(format!("{file:?}"), format!("{pipe:?}"));
     file
 }
 
+fn read_tensor(bytes: &[u8], tensor: Option<&str>) -> Result<Logits, String> {
+    read_with(bytes, tensor, TableArgs::default())
+}
+
+#[track_caller]
 fn read(bytes: impl AsRef<[u8]>) -> Logits {
     read_tensor(bytes.as_ref(), None).unwrap()
 }
@@ -278,10 +289,10 @@ fn json_that_is_not_logits() {
     assert_refused("[1, 2]\n[3]", "differ in length");
     assert_refused("[1, null]", "null may stand for");
     assert_refused("[1, true]", "expected a logit");
-    assert_refused("[-Infinity 2]", "line 1 column 12");
-    assert_refused("[1, 2] and so on", "not valid");
+    assert_refused(r#"[-Infinity "2"]"#, "line 1 column 12");
+    assert_refused("[1, 2] and so on", "\"and\" is not a number");
     assert_refused("[]", "no logits");
-    assert_refused("[".repeat(100_000), "recursion limit");
+    assert_refused("[".repeat(100_000), "nested too deeply");
 }
 
 #[test]
@@ -289,10 +300,9 @@ fn other_kinds_of_file_are_named() {
     assert_refused(b"\x80\x04\x95\x10\0\0\0\0\0\0\0]", "pickle");
     assert_refused(b"(lp0\nF1.0\na.", "pickle");
     assert_refused(b"cnumpy._core.multiarray\n_reconstruct\n", "pickle");
-    assert_refused(b"PK\x03\x04\0\0\x08\x08", "torch.save");
     assert_refused(b"\x1f\x8b\x08", "gzip");
     assert_refused("version https://git-lfs.github.com/spec/v1", "Git LFS");
-    assert_refused("0.5,1.5\n", "not a .npy file");
+    assert_refused(b"\x89HDF\r\n\x1a\n", "not text");
     assert_refused("", "empty");
     assert_refused(" \r\n", "empty");
 }
@@ -318,10 +328,16 @@ fn a_header_that_claims_more_than_the_file_holds() {
     );
 }
 
-fn samples() -> [Vec<u8>; 3] {
+fn samples() -> [Vec<u8>; 5] {
     let tensor = ("logits", "F32", encode(f32::to_le_bytes));
     let safetensors = safetensors(&[tensor, ("mask", "U8", vec![1; 12])]);
-    [plain_npy("(2, 6)"), safetensors, json_matrix().into_bytes()]
+    [
+        plain_npy("(2, 6)"),
+        safetensors,
+        json_matrix().into_bytes(),
+        npz::archive(&[("x.npy", &plain_npy("(2, 6)"))], true),
+        printed::TORCH.into(),
+    ]
 }
 
 #[test]
@@ -336,7 +352,7 @@ fn a_file_cut_anywhere_is_called_truncated() {
 
 #[test]
 fn no_damaged_byte_panics_or_breaks_the_shape() {
-    for file in samples() {
+    for file in samples().into_iter().chain([table::PANDAS.into()]) {
         for at in 0..file.len() {
             for byte in *b"\0\xFF9,'\"[](){}-" {
                 let mut damaged = file.clone();
