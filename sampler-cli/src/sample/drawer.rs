@@ -1,8 +1,11 @@
 //! Makes a row's draws. Draw `i` is that of the sequence with index `i`, as in a request's `best_of`.
 
 use anyhow::Context;
-use sampler_host::{BatchSampler, Capacity, Draw, Pair, Result, RowError, Sequence, SlotId};
+use sampler_host::{
+    BatchSampler, Capacity, Draw, Pair, Result, RowError, SamplingParams, Sequence, SlotId,
+};
 
+use super::MAX_DRAWS;
 use super::line::{Drawn, Logprob};
 use crate::device::Backend;
 use crate::failure::Failure;
@@ -14,14 +17,35 @@ const MAX_BATCH: usize = 256;
 /// Each slot holds its own history and rules. Batches shrink to hold about this many ids in all.
 const BATCH_IDS: usize = 1 << 22;
 
+/// How many draws to make from each row, and what to report.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct DrawerArgs {
+    /// Make this many independent draws from each row, all from the same history
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=MAX_DRAWS))]
+    pub draws: u32,
+    /// Give each row noise of its own. Otherwise equal rows give equal tokens
+    #[arg(long)]
+    pub independent_rows: bool,
+    /// Report the logprob of every draw
+    #[arg(long)]
+    pub draw_logprobs: bool,
+}
+
 /// A sampler, and the two sequences that every draw is forked from.
 pub struct Drawer {
     sampler: Box<dyn BatchSampler>,
-    /// For a row's first draw, which also reports the kept count and any logprobs.
-    reporting: SlotId,
-    /// For the others, which need only a token and so cost less.
-    plain: SlotId,
-    draws: u32,
+    /// For a row's first draw, which also reports the kept count and the likeliest tokens.
+    first: Origin,
+    /// For the others, which report less and so cost less.
+    later: Origin,
+    lists_logprobs: bool,
+    args: DrawerArgs,
+}
+
+/// A sequence to fork from, and the parameters that it was inserted with.
+struct Origin {
+    slot: SlotId,
+    params: SamplingParams,
 }
 
 impl Drawer {
@@ -29,55 +53,63 @@ impl Drawer {
         backend: Backend,
         sequence: &Sequence,
         vocab: usize,
-        draws: u32,
+        args: DrawerArgs,
     ) -> Result<Self, Failure> {
+        let failed = "cannot set up the sampler";
         let params = sequence.params();
+        let variant = |count_kept, logprobs: Option<u32>| {
+            let mut fields = params.fields().clone().count_kept(count_kept);
+            fields.logprobs = logprobs.or(args.draw_logprobs.then_some(0));
+            fields.build().context(failed)
+        };
+        let first = variant(true, params.fields().logprobs)?;
+        let later = variant(false, None)?;
+
         let history = sequence.prompt().len() + sequence.output().len() + 1;
         let bias = params.fields().embedding_bias.as_ref().map_or(0, Vec::len);
         let batch = (BATCH_IDS / (history + params.rule_id_count() + bias))
             .clamp(1, MAX_BATCH)
-            .min(draws as usize);
+            .min(args.draws as usize);
         let capacity = Capacity::new(vocab)
             .batch(batch)
             .slots(batch + 2)
             .history(history)
-            .fitting(params);
-        let failed = "cannot set up the sampler";
+            .fitting(&first);
         let mut sampler = backend(capacity).context(failed)?;
 
-        let mut insert = |count_kept, logprobs| {
-            let mut fields = params.fields().clone().count_kept(count_kept);
-            fields.logprobs = logprobs;
-            let variant = Sequence::new(fields.build()?)
+        let mut insert = |params: SamplingParams| {
+            let variant = Sequence::new(params.clone())
                 .with_prompt(sequence.prompt())
                 .with_output(sequence.output());
-            sampler.insert(&variant)
+            sampler.insert(&variant).map(|slot| Origin { slot, params })
         };
         Ok(Self {
-            reporting: insert(true, params.fields().logprobs).context(failed)?,
-            plain: insert(false, None).context(failed)?,
+            first: insert(first).context(failed)?,
+            later: insert(later).context(failed)?,
             sampler,
-            draws,
+            lists_logprobs: params.fields().logprobs.is_some(),
+            args,
         })
     }
 
-    /// The outer error is the device's, and the inner one the row's.
-    pub fn draw(&mut self, row: Row<'_>) -> Result<Result<Drawn, RowError>> {
+    /// Draws from `row`, whose number in the file is `number`. The outer error is the device's, and
+    /// the inner one the row's.
+    pub fn draw(&mut self, number: usize, row: Row<'_>) -> Result<Result<Drawn, RowError>> {
+        if self.args.independent_rows {
+            self.seed_for_row(number)?;
+        }
         let logits = row.to_batch()?;
         let batch = self.sampler.capacity().max_batch();
-        let mut drawn = Drawn::default();
-        for first in (0..self.draws).step_by(batch) {
-            let slots = (first..self.draws)
+        let mut drawn = Drawn {
+            draw_logprobs: self.args.draw_logprobs.then(Vec::new),
+            ..Drawn::default()
+        };
+        for first in (0..self.args.draws).step_by(batch) {
+            let slots = (first..self.args.draws)
                 .take(batch)
                 .map(|index| {
-                    self.sampler.fork(
-                        if index == 0 {
-                            self.reporting
-                        } else {
-                            self.plain
-                        },
-                        index,
-                    )
+                    let origin = if index == 0 { &self.first } else { &self.later };
+                    self.sampler.fork(origin.slot, index)
                 })
                 .collect::<Result<Vec<_>>>()?;
             let pairs = Vec::from_iter(slots.iter().map(|&slot| Pair::new(0, slot)));
@@ -86,7 +118,7 @@ impl Drawer {
                 .sample(logits, &pairs)?
                 .iter()
                 .try_for_each(|draw| {
-                    record(&mut drawn, draw?);
+                    record(&mut drawn, draw?, self.lists_logprobs);
                     Ok(())
                 });
             slots
@@ -98,18 +130,31 @@ impl Drawer {
         }
         Ok(Ok(drawn))
     }
+
+    /// The row goes in the seed's high half, so that runs with the seeds 0, 1, 2 share no noise.
+    fn seed_for_row(&mut self, number: usize) -> Result<()> {
+        for Origin { slot, params } in [&self.first, &self.later] {
+            let seed = params.seed().wrapping_add((number as u64) << 32);
+            let params = params.fields().clone().seed(seed).build()?;
+            self.sampler.set_params(*slot, &params)?;
+        }
+        Ok(())
+    }
 }
 
-fn record(drawn: &mut Drawn, draw: Draw<'_>) {
+fn record(drawn: &mut Drawn, draw: Draw<'_>, lists_logprobs: bool) {
     if drawn.tokens.is_empty() {
         drawn.kept = draw.kept();
-        drawn.logprobs = draw.logprob().map(|own| {
+        drawn.logprobs = draw.logprob().filter(|_| lists_logprobs).map(|own| {
             let beyond_the_top = Some(own).filter(|own| own.rank as usize > draw.top().len());
             draw.top()
                 .chain(beyond_the_top)
                 .map(Logprob::from)
                 .collect()
         });
+    }
+    if let Some(logprobs) = &mut drawn.draw_logprobs {
+        logprobs.extend(draw.logprob().map(|own| own.logprob));
     }
     drawn.tokens.push(draw.token());
 }

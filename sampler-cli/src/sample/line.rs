@@ -21,6 +21,9 @@ pub struct Drawn<T = u32> {
     /// The likeliest tokens, and then the first draw's if it is not among them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<Logprob>>,
+    /// The logprob of each of `tokens`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draw_logprobs: Option<Vec<f32>>,
 }
 
 #[derive(Serialize)]
@@ -73,6 +76,13 @@ impl<T: fmt::Display> fmt::Display for Line<T> {
             write!(f, "  ({kept} kept)")?;
         }
         writeln!(f)?;
+        if let Some(logprobs) = &drawn.draw_logprobs {
+            f.write_str("    draw logprobs")?;
+            for logprob in logprobs {
+                write!(f, " {logprob:.4}")?;
+            }
+            writeln!(f)?;
+        }
         for Logprob { id, logprob, rank } in drawn.logprobs.iter().flatten() {
             writeln!(f, "    rank {rank:<5} token {id:<8} logprob {logprob:.4}")?;
         }

@@ -9,7 +9,7 @@ use sampler_host::audit::Subject;
 use sampler_host::replay::{Card, Method, Probs, Replay};
 use serde::Serialize;
 
-use super::drawer::Drawer;
+use super::drawer::{Drawer, DrawerArgs};
 use super::line::Drawn;
 use super::{MAX_DRAWS, SampleArgs, print_rows};
 use crate::device::Device;
@@ -45,7 +45,7 @@ pub struct MethodArgs {
 
 impl MethodArgs {
     /// Whether the draws are this module's to make. Refuses a flag that would have no effect.
-    pub fn apply(&self) -> Result<bool, Failure> {
+    pub fn apply(&self, drawer: DrawerArgs) -> Result<bool, Failure> {
         let is_replay = matches!(self.method, Some(Subject::Replayed(_)));
         let is_cuda = matches!(
             self.method,
@@ -63,6 +63,18 @@ impl MethodArgs {
             ("--batch", self.batch, is_replay, replay),
             ("--cuda-sms", self.cuda_sms.is_some(), is_cuda, cuda),
             ("--cuda-offset", self.cuda_offset.is_some(), is_cuda, cuda),
+            (
+                "--independent-rows",
+                drawer.independent_rows,
+                !is_replay,
+                "the default draw; with this --method, use --batch",
+            ),
+            (
+                "--draw-logprobs",
+                drawer.draw_logprobs,
+                self.method.is_none(),
+                "the default draw: drop --method",
+            ),
         ] {
             if is_given && !has_effect {
                 return Err(Failure::usage(format_args!("{flag} needs {needs}")));
@@ -106,14 +118,19 @@ pub fn run(args: &SampleArgs) -> Result<(), Failure> {
     if let Some(Subject::Replayed(method)) = args.method.method {
         return replay(args, method, &input, rows, &sequence);
     }
-    let mut drawer = Drawer::new(args.device.backend()?, &sequence, input.vocab(), args.draws)?;
+    let mut drawer = Drawer::new(
+        args.device.backend()?,
+        &sequence,
+        input.vocab(),
+        args.drawer,
+    )?;
     print_rows(rows, args.json, |row| {
         let logits = match input.logits(row) {
             Ok(logits) => logits,
             Err(error) => return Ok(Err(error.to_string())),
         };
         let drawn = drawer
-            .draw(Row::F32(&logits))
+            .draw(row, Row::F32(&logits))
             .with_context(|| format!("cannot draw from row {row}"))?;
         Ok(drawn.map_err(|error| error.to_string()))
     })
@@ -156,7 +173,7 @@ fn call(
     probs: &Probs,
 ) -> Result<Vec<Drawn<Token>>, Failure> {
     let num_samples = args.method.num_samples.unwrap_or(1) as usize;
-    let held = (args.draws as usize * num_samples).saturating_mul(probs.rows());
+    let held = (args.drawer.draws as usize * num_samples).saturating_mul(probs.rows());
     if held > MAX_DRAWS as usize {
         return Err(Failure::usage(format_args!(
             "--draws, --num-samples and --batch come to {held} tokens, and the limit is {MAX_DRAWS}"
@@ -170,8 +187,8 @@ fn call(
 
     let calls = replay.calls(probs, num_samples).map_err(Failure::usage)?;
     let mut off_the_end = 0;
-    let bar = progress::bar("replaying".to_owned(), args.draws);
-    for tokens in bar.wrap_iter(calls.take(args.draws as usize)) {
+    let bar = progress::bar("replaying".to_owned(), args.drawer.draws);
+    for tokens in bar.wrap_iter(calls.take(args.drawer.draws as usize)) {
         off_the_end += tokens.iter().filter(|token| token.is_none()).count();
         for (row, tokens) in rows.iter_mut().zip(tokens.chunks(num_samples)) {
             row.tokens.extend(tokens.iter().copied().map(Token));

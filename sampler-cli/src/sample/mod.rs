@@ -10,7 +10,7 @@ use std::ops::Range;
 use anyhow::{Context, anyhow};
 use serde::Serialize;
 
-use self::drawer::Drawer;
+use self::drawer::{Drawer, DrawerArgs};
 use self::line::{Drawn, Line};
 use self::method::MethodArgs;
 use crate::device::Device;
@@ -27,9 +27,8 @@ const MAX_DRAWS: i64 = 100_000_000;
 pub struct SampleArgs {
     #[command(flatten)]
     logits: LogitsArgs,
-    /// Make this many independent draws from each row, all from the same history
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=MAX_DRAWS))]
-    draws: u32,
+    #[command(flatten)]
+    drawer: DrawerArgs,
     /// Where to draw. The tokens are the same on both
     #[arg(long, value_enum, default_value_t)]
     device: Device,
@@ -44,16 +43,16 @@ pub struct SampleArgs {
 
 pub fn run(args: &SampleArgs) -> Result<(), Failure> {
     let backend = args.device.backend()?;
-    if args.method.apply()? {
+    if args.method.apply(args.drawer)? {
         return method::run(args);
     }
     let params = args.draw.params()?;
     let (logits, rows) = args.logits.read()?;
     let sequence = args.draw.sequence(params, logits.vocab())?;
-    let mut drawer = Drawer::new(backend, &sequence, logits.vocab(), args.draws)?;
+    let mut drawer = Drawer::new(backend, &sequence, logits.vocab(), args.drawer)?;
     print_rows(rows, args.json, |row| {
         let drawn = drawer
-            .draw(logits.row(row))
+            .draw(row, logits.row(row))
             .with_context(|| format!("cannot draw from row {row}"))?;
         Ok(drawn.map_err(|error| error.to_string()))
     })

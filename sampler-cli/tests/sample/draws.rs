@@ -48,6 +48,65 @@ fn a_draw_depends_on_its_index_and_seed_but_not_on_the_count_row_or_device() {
 }
 
 #[test]
+fn independent_rows_have_noise_of_their_own() {
+    let flat = json!(vec![0; 1000]).to_string();
+    let rows = format!("{flat}\n").repeat(8);
+    for device in DEVICES {
+        let draw = |args: &str| {
+            let args = format!("--temperature 1 --device {device} {args}");
+            let lines = sample(&rows, &Vec::from_iter(args.split(' '))).lines();
+            Vec::from_iter(lines.iter().map(|line| numbers(&line["tokens"])))
+        };
+        let shared = draw("--draws 4 --seed 5");
+        assert!(shared.iter().all(|row| *row == shared[0]));
+
+        let own = draw("--draws 4 --seed 5 --independent-rows");
+        assert_eq!(own[0], shared[0]);
+        let next_seed = draw("--draws 4 --seed 6 --independent-rows");
+        for (index, row) in own.iter().enumerate() {
+            assert!(!own[..index].contains(row) && !next_seed.contains(row));
+        }
+        let alone = draw("--draws 2 --seed 5 --independent-rows --row 3");
+        assert_eq!(alone[0], own[3][..2]);
+        let seed = 5 + (3_u64 << 32);
+        assert_eq!(draw(&format!("--draws 4 --seed {seed}"))[0], own[3]);
+    }
+    sample("[1]", &["--independent-rows", "--method", "cdf-f32-serial"])
+        .assert_refused(2, "--batch");
+}
+
+#[test]
+fn each_draw_can_have_its_logprob() {
+    let row = json!([0.1_f64, 0.2, 0.3, 0.4].map(f64::ln)).to_string();
+    for device in DEVICES {
+        for (flags, total) in [
+            ("--logprobs 0", 1.0),
+            ("--logprobs 2", 1.0),
+            ("--logprobs-mode processed", 0.9),
+        ] {
+            let args = format!("--top-k 3 --draws 300 --device {device} {flags} --draw-logprobs");
+            let args = Vec::from_iter(args.split(' '));
+            let mut line = sample(&row, &args).line();
+            let logprobs = line
+                .as_object_mut()
+                .unwrap()
+                .remove("draw_logprobs")
+                .unwrap();
+            assert_eq!(numbers(&logprobs).len(), 300);
+            for (draw, token) in numbers(&line["tokens"]).into_iter().enumerate() {
+                assert_near(&logprobs[draw], ((token + 1.0) / 10.0 / total).ln(), 1e-5);
+            }
+            assert_eq!(line, sample(&row, &args[..args.len() - 1]).line());
+        }
+    }
+    let args = ["-", "--draws", "2", "--draw-logprobs"];
+    assert_eq!(
+        run_with_input(sampler("sample").args(args), b"[-3, -3]").text(),
+        "row 0: 0 0  (1 kept)\n    draw logprobs -0.6931 -0.6931\n"
+    );
+}
+
+#[test]
 fn prompt_and_output_are_told_apart() {
     for device in DEVICES {
         let token = |params, history: [&str; 2]| {
