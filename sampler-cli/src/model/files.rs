@@ -45,9 +45,12 @@ impl ModelFiles {
 
     /// The local path of a file that the model must have.
     pub fn require(&self, file: &str) -> Result<PathBuf> {
-        match self.find(file)? {
-            Some(path) => Ok(path),
-            None => bail!("it has no {file}"),
+        match (self.find(file)?, self) {
+            (Some(path), _) => Ok(path),
+            (None, Self::Hub(repository)) if repository.is_offline() => {
+                bail!("the cache has no {file} for it, and HF_HUB_OFFLINE is set")
+            }
+            (None, _) => bail!("it has no {file}"),
         }
     }
 

@@ -57,9 +57,11 @@ impl Repository {
                 cache.display()
             ),
             (_, Some(client)) => {
-                let config = client.look_up("main", "config.json")?.context(
-                    "there is no such folder, and the hub has no such model with a config.json",
-                )?;
+                let Answer::Found(config) = client.look_up("main", "config.json")? else {
+                    bail!(
+                        "there is no such folder, and the hub has no such model with a config.json"
+                    );
+                };
                 create(&reference, |path| Ok(fs::write(path, &config.commit)?))?;
                 config.commit
             }
@@ -77,14 +79,27 @@ impl Repository {
         if path.is_file() {
             return Ok(Some(path));
         }
-        let absence = self.folder.join(".no_exist").join(&self.commit).join(file);
-        let Some(client) = self.client.as_ref().filter(|_| !absence.exists()) else {
+        let mark = |commit: &str| self.folder.join(".no_exist").join(commit).join(file);
+        let Some(client) = self
+            .client
+            .as_ref()
+            .filter(|_| !mark(&self.commit).exists())
+        else {
             return Ok(None);
         };
-        let Some(remote) = client.look_up(&self.commit, file)? else {
-            // The mark only saves a request next time, so a read-only cache may do without it.
-            let _ = create(&absence, |path| Ok(fs::write(path, "")?));
-            return Ok(None);
+        let remote = match client.look_up(&self.commit, file)? {
+            Answer::Found(remote) => remote,
+            Answer::NoFile { commit } => {
+                // The mark only saves a request next time, so a read-only cache may do without it.
+                let _ = create(&mark(&commit), |path| Ok(fs::write(path, "")?));
+                return Ok(None);
+            }
+            Answer::NotFound => return Ok(None),
+            Answer::NoRevision => bail!(
+                "the hub no longer has its cached revision {}; to fetch the newest, remove {}",
+                self.commit,
+                self.folder.join("refs/main").display()
+            ),
         };
         let blob = self.folder.join("blobs").join(&remote.etag);
         if !blob.is_file() {
@@ -93,6 +108,24 @@ impl Repository {
         create(&path, |path| Ok(link(&blob, &remote.etag, path)?))?;
         Ok(Some(path))
     }
+
+    /// Whether a file that is not in the cache goes unsought.
+    pub fn is_offline(&self) -> bool {
+        self.client.is_none()
+    }
+}
+
+/// What the hub says of a file. Python reads the same cache, and trusts a mark of absence for good.
+enum Answer {
+    Found(RemoteFile),
+    /// The hub's own word that `commit` has no such file. Only this may be remembered.
+    NoFile {
+        commit: String,
+    },
+    /// The model or the revision is gone.
+    NoRevision,
+    /// Any other 404, as from a mirror or a proxy. It may not last.
+    NotFound,
 }
 
 struct RemoteFile {
@@ -143,7 +176,7 @@ impl Client {
         }
     }
 
-    fn look_up(&self, revision: &str, file: &str) -> Result<Option<RemoteFile>> {
+    fn look_up(&self, revision: &str, file: &str) -> Result<Answer> {
         let mut url = format!("{}/{}/resolve/{revision}/{file}", self.endpoint, self.model);
         // Only the hub's own answer names the commit, so redirects to its storage are not followed.
         for _ in 0..MAX_REDIRECTS {
@@ -155,11 +188,19 @@ impl Client {
             let response = request
                 .call()
                 .with_context(|| format!("cannot reach {}", self.endpoint))?;
+            let header = |name| response.headers().get(name)?.to_str().ok();
             if response.status() == StatusCode::NOT_FOUND {
-                return Ok(None);
+                return Ok(match (header("x-error-code"), header("x-repo-commit")) {
+                    (Some("EntryNotFound"), Some(commit)) if is_plain_name(commit) => {
+                        Answer::NoFile {
+                            commit: commit.to_owned(),
+                        }
+                    }
+                    (Some("RepoNotFound" | "RevisionNotFound"), _) => Answer::NoRevision,
+                    _ => Answer::NotFound,
+                });
             }
             check_status(&response, file)?;
-            let header = |name| response.headers().get(name)?.to_str().ok();
             if let Some(moved) = header("location").filter(|location| location.starts_with('/')) {
                 url = format!("{}{moved}", self.endpoint);
                 continue;
@@ -178,7 +219,7 @@ impl Client {
             };
             let commit = name(header("x-repo-commit"))?;
             let etag = name(header("x-linked-etag").or(header("etag")))?;
-            return Ok(Some(RemoteFile { url, commit, etag }));
+            return Ok(Answer::Found(RemoteFile { url, commit, etag }));
         }
         bail!("the hub redirects {file} too many times")
     }

@@ -129,6 +129,49 @@ fn a_broken_download_leaves_nothing_behind() {
     assert!(!hub.cached("snapshots").exists());
 }
 
+/// A hub that gives `answer` for every file of a revision that the cache already names.
+fn with_cached_revision(answer: &'static str) -> Hub {
+    let hub = Hub::serve(move |_| format!("404 Not Found\n{answer}\ncontent-length: 0"));
+    fs::create_dir_all(hub.cached("refs")).unwrap();
+    fs::write(hub.cached("refs/main"), "c0ffee").unwrap();
+    hub
+}
+
+#[test]
+fn a_file_is_remembered_as_absent_on_the_hubs_own_word() {
+    let hub = with_cached_revision("x-error-code: EntryNotFound\nx-repo-commit: c0ffee");
+    for requests in [1, 0] {
+        run(&mut hub.generate()).assert_refused(1, "no config.json");
+        assert_eq!(hub.requests.try_iter().count(), requests);
+        assert!(hub.cached(".no_exist/c0ffee/config.json").is_file());
+    }
+}
+
+#[test]
+fn any_other_404_is_asked_about_again() {
+    for (answer, cause) in [
+        ("server: a mirror", "no config.json"),
+        ("x-repo-commit: c0ffee", "no config.json"),
+        ("x-error-code: EntryNotFound", "no config.json"),
+        (
+            "x-error-code: EntryNotFound\nx-repo-commit: ..",
+            "no config.json",
+        ),
+        (
+            "x-error-code: RevisionNotFound\nx-repo-commit: c0ffee",
+            "no longer has",
+        ),
+        ("x-error-code: RepoNotFound", "no longer has"),
+    ] {
+        let hub = with_cached_revision(answer);
+        for _ in 0..2 {
+            run(&mut hub.generate()).assert_refused(1, cause);
+            assert_eq!(hub.requests.try_iter().count(), 1, "{answer}");
+        }
+        assert!(!hub.cached(".no_exist").exists(), "{answer}");
+    }
+}
+
 #[test]
 fn a_refusal_says_what_to_do() {
     for (head, cause) in [
