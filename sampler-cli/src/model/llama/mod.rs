@@ -20,7 +20,7 @@ use sampler_host::Logits;
 
 use self::attention::{Extension, KeysAndValues};
 pub use self::config::Config;
-use self::network::{Lane, Network};
+use self::network::{Branch, Network};
 use super::ModelFiles;
 
 /// The one additional output: the normalised state from which a row's logits are made.
@@ -68,7 +68,8 @@ impl Model for Llama {
 
     fn forward(&mut self, inputs: &[Input<'_>]) -> Result<Logits<'_>, ModelError> {
         let empty = Cache::default();
-        let (mut tokens, mut positions, mut scored, mut lanes) = (vec![], vec![], vec![], vec![]);
+        let (mut tokens, mut positions, mut scored, mut branches) =
+            (vec![], vec![], vec![], vec![]);
         for input in inputs {
             let cache = self.caches.get(&input.sequence).unwrap_or(&empty);
             let extension = Extension {
@@ -80,7 +81,7 @@ impl Model for Llama {
             tokens.extend(input.guesses.iter().map(|guess| guess.token));
             positions.extend(extension.positions());
             scored.extend((tokens.len() - input.rows()..tokens.len()).map(|row| row as u32));
-            lanes.push(Lane {
+            branches.push(Branch {
                 extension,
                 cache: &cache.layers,
                 extended_cache: Vec::new(),
@@ -90,7 +91,7 @@ impl Model for Llama {
         let tokens = Tensor::new(tokens, &Device::Cpu)?;
         let hidden_states = self
             .network
-            .hidden_states(&tokens, &self.config.rope.at(&positions)?, &mut lanes)?
+            .hidden_states(&tokens, &self.config.rope.at(&positions)?, &mut branches)?
             .index_select(&Tensor::new(scored, &Device::Cpu)?, 0)?;
         self.logits = self
             .network
@@ -99,11 +100,11 @@ impl Model for Llama {
             .to_vec1()?;
         self.hidden_states = hidden_states.to_vec2()?;
 
-        let caches: Vec<_> = lanes
+        let caches: Vec<_> = branches
             .into_iter()
-            .map(|lane| Cache {
-                len: lane.extension.end(),
-                layers: lane.extended_cache,
+            .map(|branch| Cache {
+                len: branch.extension.end(),
+                layers: branch.extended_cache,
             })
             .collect();
         self.caches

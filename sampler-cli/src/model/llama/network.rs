@@ -8,7 +8,7 @@ use super::config::Config;
 use super::rope::Rotation;
 
 /// One sequence in a forward pass.
-pub struct Lane<'a> {
+pub struct Branch<'a> {
     pub extension: Extension<'a>,
     /// An entry for each layer, or none for a new sequence.
     pub cache: &'a [KeysAndValues],
@@ -46,18 +46,18 @@ impl Network {
         })
     }
 
-    /// The final hidden state of each of `tokens`, which hold the lanes' queries one after another.
+    /// The final hidden state of each of `tokens`, which hold the branches' queries one after another.
     ///
-    /// All lanes share each pass over the weights, which is what a step costs on a CPU.
+    /// All branches share each pass over the weights, which is what a step costs on a CPU.
     pub fn hidden_states(
         &self,
         tokens: &Tensor,
         rotation: &Rotation,
-        lanes: &mut [Lane],
+        branches: &mut [Branch],
     ) -> Result<Tensor> {
         let mut x = self.embedding.forward(tokens)?;
         for (index, layer) in self.layers.iter().enumerate() {
-            x = (layer.attention(&x, index, rotation, lanes)? + x)?;
+            x = (layer.attention(&x, index, rotation, branches)? + x)?;
             x = (layer.feed_forward(&x)? + x)?;
         }
         self.norm.forward(&x)
@@ -109,7 +109,7 @@ impl Layer {
         x: &Tensor,
         layer: usize,
         rotation: &Rotation,
-        lanes: &mut [Lane],
+        branches: &mut [Branch],
     ) -> Result<Tensor> {
         let x = self.attention_norm.forward(x)?;
         let heads = |projection: &Linear| {
@@ -123,13 +123,13 @@ impl Layer {
             values: heads(&self.value)?,
         };
 
-        let mut attended = Vec::with_capacity(lanes.len());
+        let mut attended = Vec::with_capacity(branches.len());
         let mut start = 0;
-        for Lane {
+        for Branch {
             extension,
             cache,
             extended_cache,
-        } in lanes
+        } in branches
         {
             let count = extension.queries();
             let own = new.narrow(start, count)?;
