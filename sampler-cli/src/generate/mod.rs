@@ -1,12 +1,17 @@
 //! `sampler generate`: runs the decoding loop on a real model.
 
+mod guide;
+mod notes;
 mod printer;
+mod prompt;
 
 use anyhow::{Context, Result};
-use sampler_decode::{DraftRule, GenerationParams, Generator, Tokenizer};
+use sampler_decode::{DraftRule, GenerationParams, Generator, Model, Tokenizer};
 use sampler_host::limits::MAX_DRAFT_LEN;
 
+use self::guide::GuideArgs;
 use self::printer::Printer;
+use self::prompt::PromptArgs;
 use crate::device::Device;
 use crate::failure::Failure;
 use crate::model::{Config, Llama, ModelFiles, chat};
@@ -23,9 +28,8 @@ pub struct GenerateArgs {
         default_value = "HuggingFaceTB/SmolLM2-135M-Instruct"
     )]
     model: String,
-    /// The text to continue, or with --chat to answer
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    prompt: String,
+    #[command(flatten)]
+    prompt: PromptArgs,
     /// Put the prompt in the model's chat template, as the user's message
     #[arg(long)]
     chat: bool,
@@ -43,6 +47,9 @@ pub struct GenerateArgs {
     /// Print the whole result as a line of JSON
     #[arg(long)]
     json: bool,
+    /// Print the speed on standard error
+    #[arg(long)]
+    speed: bool,
     #[command(flatten)]
     params: ParamsArgs,
     /// Generate at most this many tokens [default: 32]
@@ -51,6 +58,8 @@ pub struct GenerateArgs {
     /// End at this string. May be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     stop: Vec<String>,
+    #[command(flatten)]
+    guide: GuideArgs,
     #[command(flatten)]
     draft: DraftArgs,
 }
@@ -73,10 +82,7 @@ struct DraftArgs {
 pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
     let backend = args.device.backend()?;
     let params = args.params()?;
-    // A chat template would hide this from the decoding loop.
-    if args.prompt.is_empty() {
-        return Err(Failure::usage("the prompt is empty"));
-    }
+    let prompt = args.prompt.read()?;
 
     // All that is small is read first, so that a mistake costs no download of weights.
     let model = Described::open(&args.model)?;
@@ -87,15 +93,15 @@ pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
         .map(Described::open)
         .transpose()?;
     let prompt = match args.chat {
-        true => {
-            model.with_files(|files| chat::apply(files, args.system.as_deref(), &args.prompt))?
-        }
-        false => args.prompt.clone(),
+        true => model.with_files(|files| chat::apply(files, args.system.as_deref(), &prompt))?,
+        false => prompt,
     };
     let tokenizer =
         model.with_files(|files| Ok(Tokenizer::from_file(files.require("tokenizer.json")?)?))?;
 
-    let mut builder = Generator::builder(model.load()?, tokenizer).backend(backend);
+    let model = model.load()?;
+    let context = model.info().context_length;
+    let mut builder = Generator::builder(model, tokenizer).backend(backend);
     if let Some(draft) = draft {
         let rule = match args.draft.draft_rejection {
             true => DraftRule::Rejection,
@@ -107,12 +113,20 @@ pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
     }
     let mut generator = builder.build()?;
 
-    if args.json {
-        return output::print_json(&generator.generate(prompt, &params)?);
+    let result = if args.json {
+        let result = generator.generate(prompt, &params)?;
+        output::print_json(&result)?;
+        result
+    } else {
+        let mut printer = Printer::new(&params);
+        let result = generator.stream(prompt, &params, |delta| printer.delta(delta));
+        printer.finish(result)?
+    };
+    notes::limits(&result, &params, context);
+    if args.speed || !args.json {
+        notes::speed(&result);
     }
-    let mut printer = Printer::new(&params);
-    let result = generator.stream(prompt, &params, |delta| printer.delta(delta));
-    printer.finish(result)
+    Ok(())
 }
 
 impl GenerateArgs {
@@ -124,6 +138,10 @@ impl GenerateArgs {
         if !self.stop.is_empty() {
             params.stop.clone_from(&self.stop);
         }
+        if let Some(guide) = self.guide.read().map_err(Failure::Usage)? {
+            params.guided_decoding = Some(guide);
+        }
+        params.return_perf_metrics |= self.speed;
         params.check()?;
         let undrafted = [
             ("use_beam_search", params.use_beam_search),

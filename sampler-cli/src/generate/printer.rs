@@ -1,9 +1,8 @@
 //! Prints a generation for people: a lone output as it grows, and several once they are whole.
 
-use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
 
-use sampler_decode::{Delta, FinishReason, GenerationParams, PerfMetrics, RequestOutput};
+use sampler_decode::{Delta, GenerationParams, RequestOutput};
 
 use crate::failure::Failure;
 use crate::output;
@@ -54,14 +53,19 @@ impl<'a> Printer<'a> {
         )
     }
 
-    pub fn finish(self, result: sampler_decode::Result<RequestOutput>) -> Result<(), Failure> {
+    /// Prints what has not been streamed, and hands the result on.
+    pub fn finish(
+        self,
+        result: sampler_decode::Result<RequestOutput>,
+    ) -> Result<RequestOutput, Failure> {
         if let Some(failure) = self.failure {
             return Err(failure);
         }
         if self.has_streamed {
             output::print('\n')?;
         }
-        let outputs = result?.outputs;
+        let result = result?;
+        let outputs = &result.outputs;
         for (index, completion) in outputs.iter().enumerate().filter(|_| !self.streams()) {
             if outputs.len() > 1 {
                 let logprob = completion.cumulative_logprob;
@@ -72,54 +76,10 @@ impl<'a> Printer<'a> {
                 false => output::print(format_args!("{:?}\n", completion.token_ids))?,
             }
         }
-
-        if io::stdout().is_terminal()
-            && outputs
-                .iter()
-                .any(|one| one.finish_reason == FinishReason::Length)
-        {
-            let limit = self.params.max_tokens;
-            output::note(format_args!(
-                "cut short by --max-tokens {limit}, or by the model's context"
-            ));
-        }
-        if let Some(metrics) = outputs
-            .first()
-            .and_then(|one| one.request_perf_metrics.as_ref())
-        {
-            output::note(summary(metrics));
-        }
-        Ok(())
+        Ok(result)
     }
 
     fn streams(&self) -> bool {
         self.params.n == 1 && self.params.detokenize
     }
-}
-
-fn summary(metrics: &PerfMetrics) -> String {
-    let PerfMetrics {
-        generated_tokens,
-        model_calls,
-        throughput,
-        ttft,
-        sampler_time,
-        ..
-    } = metrics;
-    let mut summary = format!(
-        "{generated_tokens} tokens from {model_calls} model calls at {throughput:.1} a second, \
-         the first after {ttft:.0?}; {sampler_time:.1?} in the sampler"
-    );
-    if metrics.drafted_tokens > 0 {
-        let PerfMetrics {
-            accepted_tokens,
-            drafted_tokens,
-            model_calls_saved,
-            ..
-        } = metrics;
-        summary += &format!(
-            "; {accepted_tokens} of {drafted_tokens} guesses accepted, {model_calls_saved} calls saved"
-        );
-    }
-    summary
 }

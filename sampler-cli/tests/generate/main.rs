@@ -7,6 +7,7 @@ mod common;
 mod errors;
 mod guided;
 mod hub;
+mod inputs;
 mod outputs;
 mod speculation;
 mod transformers;

@@ -132,6 +132,35 @@ fn without_json_the_text_is_printed() {
 }
 
 #[test]
+fn a_limit_that_cuts_the_text_short_is_named() {
+    let notes = |args: &[&str]| {
+        let outcome = run_model(args);
+        assert_eq!(outcome.status, Some(0), "{outcome:?}");
+        outcome.stderr
+    };
+    assert_eq!(
+        notes(&["--chat", "--prompt", "Explain how a bicycle works."]),
+        "note: the output was cut short by --max-tokens 32\n"
+    );
+    let several = r#"{"n": 2, "temperature": 1, "max_tokens": 1}"#;
+    assert_eq!(
+        notes(&["--prompt", STORY, "--params", several, "--json"]),
+        "note: 2 of 2 outputs were cut short by --max-tokens 1\n"
+    );
+    assert_eq!(notes(&["--prompt", STORY, "--stop", "young"]), "");
+}
+
+#[test]
+fn the_speed_goes_to_standard_error() {
+    let outcome = run_model(&["--prompt", STORY, "--max-tokens", "3", "--speed"]);
+    assert!(
+        outcome.stderr.contains("3 tokens from 3 model calls at"),
+        "{outcome:?}"
+    );
+    assert_eq!(outcome.text(), " a young girl\n");
+}
+
+#[test]
 fn text_streams_and_a_closed_pipe_ends_it_quietly() {
     let _turn = take_turn();
     let mut command = sampler("generate");
