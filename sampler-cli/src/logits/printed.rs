@@ -104,6 +104,10 @@ impl<'a> Parser<'a> {
                  within brackets, write decimal points"
             );
         }
+        ensure!(
+            close == ']' || has_commas == Some(true),
+            "parentheses around one item may mark a negative number; write a minus sign"
+        );
         Ok(stack.dims())
     }
 

@@ -10,8 +10,9 @@ use super::{TableArgs, cell};
 /// The first wins a tie.
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 
-/// The separator is found from this many lines at the end, where no title is.
+/// The separator is found from this many lines at the end, where no title is, and this much of each.
 const SAMPLE_LINES: usize = 16;
+const SAMPLE_LINE_BYTES: usize = 1 << 16;
 
 /// The lines of a table that are neither empty nor comments.
 pub struct Grid {
@@ -118,7 +119,8 @@ impl Grid {
 /// The separator under which the most text is numbers. For `1,5;2,5` that is the semicolon.
 fn separator(text: &str) -> u8 {
     let filled = text.lines().rev().filter(|line| !line.trim().is_empty());
-    let sample = Vec::from_iter(filled.take(SAMPLE_LINES));
+    let starts = filled.map(|line| &line[..line.floor_char_boundary(SAMPLE_LINE_BYTES)]);
+    let sample = Vec::from_iter(starts.take(SAMPLE_LINES));
     let numeric_bytes = |line: &str, separator| -> usize {
         let cells = Grid::split(&format!("{line}\n"), separator).map(|grid| grid.cells);
         let numbers = cells.iter().flatten().filter(|cell| cell::is_number(cell));

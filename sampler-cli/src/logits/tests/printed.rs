@@ -54,6 +54,7 @@ fn what_is_abridged_or_unclear_is_refused() {
         ("[0,5 1,5]", "decimal points"),
         ("[0.5,, 1.5]", "column 6"),
         ("[[1. 2.] [3.]]", "differ in length"),
+        ("(1.5)\n(2.5)", "negative number"),
         ("[1. 2.", "truncated"),
         ("[1.0, None]", "\"None\" is not a number"),
         ("array([1., 2.], [3., 4.])", "follows the array"),
