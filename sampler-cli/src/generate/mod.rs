@@ -168,8 +168,9 @@ struct Described<'a> {
 
 impl<'a> Described<'a> {
     fn open(name: &'a str) -> Result<Self> {
-        let files = ModelFiles::open(name).with_context(|| unusable(name))?;
-        let config = Config::read(&files).with_context(|| unusable(name))?;
+        let files =
+            ModelFiles::open(name).with_context(|| format!("cannot use the model {name}"))?;
+        let config = Config::read(&files).with_context(|| unusable(name, &files))?;
         Ok(Self {
             name,
             files,
@@ -178,14 +179,17 @@ impl<'a> Described<'a> {
     }
 
     fn with_files<T>(&self, read: impl FnOnce(&ModelFiles) -> Result<T>) -> Result<T> {
-        read(&self.files).with_context(|| unusable(self.name))
+        read(&self.files).with_context(|| unusable(self.name, &self.files))
     }
 
     fn load(self) -> Result<Llama> {
-        Llama::load(&self.files, self.config).with_context(|| unusable(self.name))
+        Llama::load(&self.files, self.config).with_context(|| unusable(self.name, &self.files))
     }
 }
 
-fn unusable(name: &str) -> String {
-    format!("cannot use the model {name}")
+fn unusable(name: &str, files: &ModelFiles) -> String {
+    match files.is_offline() {
+        true => format!("cannot use what is cached of the model {name} (HF_HUB_OFFLINE is set)"),
+        false => format!("cannot use the model {name}"),
+    }
 }

@@ -45,13 +45,15 @@ impl ModelFiles {
 
     /// The local path of a file that the model must have.
     pub fn require(&self, file: &str) -> Result<PathBuf> {
-        match (self.find(file)?, self) {
-            (Some(path), _) => Ok(path),
-            (None, Self::Hub(repository)) if repository.is_offline() => {
-                bail!("the cache has no {file} for it, and HF_HUB_OFFLINE is set")
-            }
-            (None, _) => bail!("it has no {file}"),
+        match self.find(file)? {
+            Some(path) => Ok(path),
+            None => bail!("it has no {file}"),
         }
+    }
+
+    /// Whether a file that the model has may be missing here.
+    pub fn is_offline(&self) -> bool {
+        matches!(self, Self::Hub(repository) if repository.is_offline())
     }
 
     /// Parses `file`, if the model has it.

@@ -140,6 +140,7 @@ fn with_cached_revision(answer: &'static str) -> Hub {
 #[test]
 fn a_file_is_remembered_as_absent_on_the_hubs_own_word() {
     let hub = with_cached_revision("x-error-code: EntryNotFound\nx-repo-commit: c0ffee");
+    run(hub.generate().env("HF_HUB_OFFLINE", "1")).assert_refused(1, "HF_HUB_OFFLINE");
     for requests in [1, 0] {
         run(&mut hub.generate()).assert_refused(1, "no config.json");
         assert_eq!(hub.requests.try_iter().count(), requests);
