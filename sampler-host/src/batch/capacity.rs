@@ -111,6 +111,11 @@ impl Capacity {
         )
     }
 
+    pub(crate) fn admit_room(&self, sequence: &Sequence, room: usize) -> Result<()> {
+        check_capacity("history", room, self.history)?;
+        check_capacity("history", sequence.len(), room)
+    }
+
     pub(crate) fn admit(&self, sequence: &Sequence) -> Result<()> {
         check_capacity("history", sequence.len(), self.history)?;
         self.admit_params(sequence.params())?;

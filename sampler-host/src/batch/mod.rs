@@ -53,6 +53,18 @@ pub trait BatchSampler: Send + sealed::Sealed {
     /// Puts a sequence in a free slot.
     fn insert(&mut self, sequence: &Sequence) -> Result<SlotId>;
 
+    /// [`insert`](Self::insert), for a sequence that will stay within `room` tokens of prompt and
+    /// output. On the CPU the slot, and each fork of it, then takes memory for just that many, and
+    /// is full once it has them. On a GPU all slots have one size.
+    ///
+    /// # Errors
+    ///
+    /// As for `insert`, or if `room` is less than the sequence or more than the capacity's history.
+    fn insert_with_room(&mut self, sequence: &Sequence, room: usize) -> Result<SlotId> {
+        self.capacity().admit_room(sequence, room)?;
+        self.insert(sequence)
+    }
+
     /// Frees a slot.
     fn remove(&mut self, slot: SlotId) -> Result<()>;
 
@@ -71,7 +83,9 @@ pub trait BatchSampler: Send + sealed::Sealed {
     /// Allows only some tokens, until the mask is replaced or lifted with `None`.
     ///
     /// Bit `id % 32` of word `id / 32` allows token `id`, as in llguidance and XGrammar. There are
-    /// `vocab.div_ceil(32)` words, or `vocab / 32 + 1`.
+    /// `vocab.div_ceil(32)` words, or `vocab / 32 + 1`. Where a model pads its tokenizer's
+    /// vocabulary, a mask of either width fits: it may be up to 1/32 longer or shorter, and bans the
+    /// tokens that it lacks.
     fn set_mask(&mut self, slot: SlotId, mask: Option<&[u32]>) -> Result<()>;
 
     /// A slot's sequence as it stands, ready to be stored or inserted elsewhere.

@@ -244,13 +244,15 @@ impl BatchSampler for CpuSampler {
     }
 
     fn insert(&mut self, sequence: &Sequence) -> Result<SlotId> {
+        self.insert_with_room(sequence, self.capacity.history)
+    }
+
+    fn insert_with_room(&mut self, sequence: &Sequence, room: usize) -> Result<SlotId> {
         self.slots.vacancy()?;
+        self.capacity.admit_room(sequence, room)?;
         self.capacity.admit(sequence)?;
-        self.slots.insert(HostSlot::new(
-            sequence,
-            self.capacity.vocab,
-            self.capacity.history,
-        ))
+        self.slots
+            .insert(HostSlot::new(sequence, self.capacity.vocab, room))
     }
 
     fn remove(&mut self, slot: SlotId) -> Result<()> {

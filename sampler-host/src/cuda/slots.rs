@@ -1,5 +1,6 @@
 //! Slots on the device, and what the host remembers of them.
 
+use std::borrow::Cow;
 use std::mem::offset_of;
 use std::sync::Arc;
 
@@ -130,13 +131,11 @@ impl DeviceSlots {
         let mut image = HostSlot::with_layout(sequence, capacity.vocab, layout);
         image.header.state.id = slot.to_raw();
         self.upload_tables(queue, slot, &image)?;
-        let mask = sequence
-            .mask()
-            .map_or(Ok(&[][..]), |mask| fit_mask(mask, capacity.vocab))?;
+        let mask = whole_mask(sequence.mask(), capacity.vocab)?;
         // SAFETY: all of these fit the layout. The header goes last, since it puts the slot in use.
         unsafe {
             queue.upload(self.words(slot, layout.history), image.history())?;
-            queue.upload(self.words(slot, layout.mask), mask)?;
+            queue.upload(self.words(slot, layout.mask), &mask)?;
             queue.upload(self.header(slot), &[image.header])?;
         }
         let len = (sequence.len(), self.epoch.unwrap_or(0));
@@ -245,12 +244,10 @@ impl DeviceSlots {
 
     pub fn set_mask(&mut self, queue: &mut Open, slot: SlotId, mask: Option<&[u32]>) -> Result<()> {
         self.registry.get(slot)?;
-        let words = mask.map_or(Ok(&[][..]), |mask| {
-            fit_mask(mask, self.arrays.capacity.vocab)
-        })?;
+        let words = whole_mask(mask, self.arrays.capacity.vocab)?;
         // SAFETY: the slot exists, and the words fit its mask.
         unsafe {
-            queue.upload(self.words(slot, self.arrays.layout.mask), words)?;
+            queue.upload(self.words(slot, self.arrays.layout.mask), &words)?;
             queue.all_or_poison(|queue| {
                 queue.upload(
                     self.state(slot, offset_of!(State, has_mask)),
@@ -283,4 +280,16 @@ impl DeviceSlots {
         mirror.len = (history.len(), self.epoch.unwrap_or(0));
         Ok(to_sequence(&mirror.params, &state[0], &history, &mask))
     }
+}
+
+/// A word for every 32 tokens of the vocabulary, or none without a mask.
+fn whole_mask(mask: Option<&[u32]>, vocab: usize) -> Result<Cow<'_, [u32]>> {
+    let Some(mask) = mask else {
+        return Ok(Cow::default());
+    };
+    let mut words = Cow::from(fit_mask(mask, vocab)?);
+    if words.len() < vocab.div_ceil(32) {
+        words.to_mut().resize(vocab.div_ceil(32), 0);
+    }
+    Ok(words)
 }

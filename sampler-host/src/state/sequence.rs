@@ -151,11 +151,15 @@ impl PartialEq for Sequence {
     }
 }
 
-/// The words of a mask that cover the vocabulary. llguidance's can have one more.
+/// The words of a mask that lie within the vocabulary. Those that it lacks count as 0.
+///
+/// llguidance's masks can have one word more. A model can also have a few more columns than its
+/// tokenizer has tokens, and the mask and the sampler may each go by either. A larger difference is
+/// a mask for another model.
 pub(crate) fn fit_mask(mask: &[u32], vocab: usize) -> Result<&[u32]> {
     let words = vocab.div_ceil(32);
-    if mask.len() != vocab / 32 + 1 {
+    if mask.len() != vocab / 32 + 1 && mask.len().abs_diff(words) > words / 32 {
         check_length("mask", mask.len(), words)?;
     }
-    Ok(&mask[..words])
+    Ok(&mask[..words.min(mask.len())])
 }

@@ -6,7 +6,7 @@ use sampler_kernels::slot::{Feature, Header, Layout, Room, Slot, SlotMut, State}
 
 use super::sequence::fit_mask;
 use crate::error::{check_capacity, check_tokens};
-use crate::{Error, Result, SamplingParams, Sequence};
+use crate::{Error, Result, SamplingParams, Sequence, limits};
 
 #[derive(Clone, Debug)]
 pub(crate) struct HostSlot {
@@ -20,17 +20,11 @@ pub(crate) struct HostSlot {
 impl HostSlot {
     /// Builds a checked sequence, with only the tables that its parameters need.
     pub fn new(sequence: &Sequence, vocab: usize, history: usize) -> Self {
-        let settings = sequence.params.settings(vocab);
-        let room = Room {
-            vocab: vocab as u32,
-            history: history as u32,
-            rule_ids: sequence.params.rule_id_count() as u32,
-            tracks_tokens: settings.tracks_tokens(),
-            tracks_ngrams: settings.ngram_size != 0,
-            has_decay: settings.has(Feature::TopPDecay),
-            has_dense_bias: settings.has(Feature::DenseBias),
-        };
-        Self::with_layout(sequence, vocab, Layout::new(room))
+        Self::with_layout(
+            sequence,
+            vocab,
+            least_layout(&sequence.params, vocab, history),
+        )
     }
 
     /// Builds a checked sequence in a layout that has room for it.
@@ -67,7 +61,7 @@ impl HostSlot {
                 .flatten()
                 .map(|bias| bias.to_bits()),
         );
-        slot.write_mask(sequence.mask().map(|mask| &mask[..vocab.div_ceil(32)]));
+        slot.write_mask(sequence.mask());
         for rule in &params.rules().entries {
             slot.view_mut()
                 .update_entry(rule.token, |entry| *entry = *rule);
@@ -85,7 +79,10 @@ impl HostSlot {
 
     fn write_mask(&mut self, mask: Option<&[u32]>) {
         self.header.state.has_mask = mask.is_some().into();
-        self.write(self.layout.mask, mask.unwrap_or_default().iter().copied());
+        if let Some(mask) = mask {
+            let padded = mask.iter().copied().chain(std::iter::repeat(0));
+            self.write(self.layout.mask, padded.take(self.vocab.div_ceil(32)));
+        }
     }
 
     pub fn view(&self) -> Slot<'_> {
@@ -143,6 +140,32 @@ impl HostSlot {
             };
             *self = Self::new(&sequence, self.vocab, self.layout.max_len as usize);
         }
+    }
+}
+
+fn least_layout(params: &SamplingParams, vocab: usize, history: usize) -> Layout {
+    let (settings, rules) = (params.settings(vocab), params.rules());
+    Layout::new(Room {
+        vocab: vocab as u32,
+        history: history as u32,
+        // A layout has an entry and two words of sequences for each id. Repeated ids need neither.
+        rule_ids: rules.entries.len().max(rules.sequences.len().div_ceil(2)) as u32,
+        tracks_tokens: settings.tracks_tokens(),
+        tracks_ngrams: settings.ngram_size != 0,
+        has_decay: settings.has(Feature::TopPDecay),
+        has_dense_bias: settings.has(Feature::DenseBias),
+    })
+}
+
+impl SamplingParams {
+    /// The bytes that a slot of a [`CpuSampler`](crate::CpuSampler) takes for a sequence with these
+    /// parameters and room for `history` tokens. Sizes past the [`limits`] count as the limits.
+    pub fn slot_bytes(&self, vocab: usize, history: usize) -> usize {
+        let (vocab, history) = (
+            vocab.min(limits::MAX_VOCAB),
+            history.min(limits::MAX_HISTORY),
+        );
+        least_layout(self, vocab, history).words as usize * size_of::<u32>()
     }
 }
 

@@ -314,3 +314,39 @@ fn a_sampler_goes_on_unchanged_on_other_threads() {
         }
     }
 }
+
+#[test]
+fn a_mask_fits_with_or_without_the_models_padding() {
+    // 2,048 columns for 1,984 tokens, and the later an id, the likelier.
+    let row: Vec<f32> = (0..2048).map(|id| id as f32).collect();
+    for (vocab, words) in [(2048, 62), (2016, 64)] {
+        let drawn = agreed(Backend::all(), |backend| {
+            let mut sampler = backend.build(roomy(vocab, 2));
+            let (greedy, mask) = (Sequence::new(SamplingParams::default()), vec![!0; words]);
+            let born = sampler.insert(&greedy.clone().with_mask(&mask[..]));
+            let later = sampler.insert(&greedy.with_mask(vec![!0; vocab / 32]));
+            let slots = [born.unwrap(), later.unwrap()];
+            sampler.set_mask(slots[1], Some(&mask)).unwrap();
+            assert!(sampler.set_mask(slots[1], Some(&mask[..61])).is_err());
+            let pairs = slots.map(|slot| Pair::new(0, slot));
+            tokens(sampler.sample(one_row(&row[..vocab]), &pairs).unwrap())
+        });
+        assert_eq!(drawn, [Ok(vocab.min(32 * words) as u32 - 1); 2]);
+    }
+}
+
+#[test]
+fn a_slot_takes_room_for_what_it_was_promised_and_not_for_repeated_ids() {
+    let banning = |copies| sampling(0).bad_token_ids(vec![7; copies]).build().unwrap();
+    assert_eq!(
+        banning(1).slot_bytes(99, 8),
+        banning(9999).slot_bytes(99, 8)
+    );
+    let mut sampler = CpuSampler::new(Capacity::new(99).history(8)).unwrap();
+    let sequence = Sequence::new(banning(1)).with_prompt([1, 2]);
+    for room in [1, 9] {
+        crate::assert_refused(sampler.insert_with_room(&sequence, room), "`history`");
+    }
+    let slot = sampler.insert_with_room(&sequence, 3).unwrap();
+    assert!(sampler.push(slot, 1).is_ok() && sampler.push(slot, 1).is_err());
+}
