@@ -37,6 +37,10 @@ pub struct Detokenizer {
 impl Detokenizer {
     /// Follows `stop`, `include_stop_str_in_output`, `min_tokens`, `skip_special_tokens` and
     /// `spaces_between_special_tokens`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`StopMatcher::new`].
     pub fn new(tokenizer: &Tokenizer, params: &GenerationParams) -> Result<Self> {
         Ok(Self {
             tokenizer: tokenizer.clone(),

@@ -13,6 +13,10 @@ const MAX_UNUSED_IDS: usize = 1 << 20;
 
 impl Tokenizer {
     /// Loads a Hugging Face `tokenizer.json`. See [`Tokenizer::from_json`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Tokenizer`] if the file cannot be read, or as for `from_json`.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let json = std::fs::read_to_string(path)
@@ -24,6 +28,11 @@ impl Tokenizer {
     ///
     /// The vocabulary may be byte-level (GPT-2, Llama 3, Qwen) or SentencePiece, with or without
     /// byte fallback (Llama 2, Gemma, T5). The file's own truncation and padding are turned off.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Tokenizer`] if the JSON is no tokenizer, or if its tokens have no fixed bytes, as
+    /// with WordPiece.
     pub fn from_json(json: &str) -> Result<Self> {
         let json = json.trim_start_matches('\u{feff}');
         let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(failure)?;

@@ -4,6 +4,7 @@ mod detokenizer;
 #[cfg(feature = "tokenizers")]
 mod hugging_face;
 mod stop;
+mod stop_trie;
 mod tokenizer;
 
 pub use detokenizer::Detokenizer;

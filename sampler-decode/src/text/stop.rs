@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use super::stop_trie::{Prefix, StopTrie};
 use crate::Result;
 
 /// Finds the first stop string in a stream of bytes, and holds back what might begin one.
 ///
 /// The match that ends first wins, and the longest of those that end together, so the result does
-/// not depend on how the stream is cut. Clones share the strings and are cheap.
+/// not depend on how the stream is cut. A byte costs the same however many strings there are, and
+/// clones share the strings.
 ///
 /// ```
 /// use sampler_decode::StopMatcher;
@@ -22,10 +24,10 @@ use crate::Result;
 /// ```
 #[derive(Clone, Debug)]
 pub struct StopMatcher {
-    stops: Arc<[Stop]>,
+    stops: Arc<StopTrie>,
     include_stop: bool,
-    /// For each stop, the length of its longest prefix that the stream ends with.
-    progress: Vec<usize>,
+    /// The longest start of a stop string that the stream ends with.
+    progress: Prefix,
     held: Vec<u8>,
     found: Option<usize>,
 }
@@ -33,13 +35,15 @@ pub struct StopMatcher {
 impl StopMatcher {
     /// Watches for `stops`. With `include_stop`, the string that matches stays in the text.
     ///
-    /// Fails on an empty string, or past the [limits](crate::limits).
+    /// # Errors
+    ///
+    /// [`Error::Param`](crate::Error::Param) for an empty string, or past the [limits](crate::limits).
     pub fn new(stops: &[impl AsRef<str>], include_stop: bool) -> Result<Self> {
         super::check_strings("stop", stops)?;
         Ok(Self {
-            stops: stops.iter().map(|stop| Stop::new(stop.as_ref())).collect(),
+            stops: Arc::new(StopTrie::new(stops)),
             include_stop,
-            progress: vec![0; stops.len()],
+            progress: Prefix::EMPTY,
             held: Vec::new(),
             found: None,
         })
@@ -60,19 +64,18 @@ impl StopMatcher {
 
     /// The stop string that has matched, if any.
     pub fn matched(&self) -> Option<&str> {
-        self.found.map(|index| self.stops[index].text.as_str())
+        self.found.map(|index| self.stops.string(index))
     }
 
     /// Ends the stream, appending to `text` what was held back.
     pub fn finish(&mut self, text: &mut Vec<u8>) {
         text.append(&mut self.held);
-        self.progress.fill(0);
+        self.progress = Prefix::EMPTY;
     }
 
     /// Matches a marker that is no part of the text, such as a hidden special token.
     pub(super) fn push_marker(&mut self, marker: &str) {
-        let named = || self.stops.iter().position(|stop| stop.text == marker);
-        self.found = self.found.or_else(named);
+        self.found = self.found.or_else(|| self.stops.index_of(marker));
     }
 
     fn scan(&mut self, bytes: &[u8], may_stop: bool, text: &mut Vec<u8>) {
@@ -81,9 +84,10 @@ impl StopMatcher {
         }
         for &byte in bytes {
             self.held.push(byte);
-            if let Some(index) = self.advance(byte).filter(|_| may_stop) {
+            self.progress = self.stops.advance(self.progress, byte);
+            if let Some(index) = self.stops.longest_match(self.progress).filter(|_| may_stop) {
                 if !self.include_stop {
-                    let start = self.held.len() - self.stops[index].text.len();
+                    let start = self.held.len() - self.stops.string(index).len();
                     self.held.truncate(start);
                 }
                 self.found = Some(index);
@@ -92,50 +96,8 @@ impl StopMatcher {
         }
         let uncertain = match self.include_stop {
             true => 0,
-            false => self.progress.iter().copied().max().unwrap_or(0),
+            false => self.stops.unfinished_len(self.progress),
         };
         text.extend(self.held.drain(..self.held.len() - uncertain));
-    }
-
-    /// Moves every stop on by a byte, and returns the longest that the byte completes.
-    fn advance(&mut self, byte: u8) -> Option<usize> {
-        let mut longest = None;
-        for (index, (stop, progress)) in self.stops.iter().zip(&mut self.progress).enumerate() {
-            *progress = stop.next(*progress, byte);
-            if *progress == stop.text.len() {
-                longest = longest.max(Some((*progress, index)));
-                *progress = stop.borders[*progress];
-            }
-        }
-        longest.map(|(_, index)| index)
-    }
-}
-
-/// One string with its Knuth-Morris-Pratt table.
-#[derive(Debug)]
-struct Stop {
-    text: String,
-    /// `borders[n]` is the length of the longest proper prefix that the first `n` bytes end with.
-    borders: Vec<usize>,
-}
-
-impl Stop {
-    fn new(text: &str) -> Self {
-        let mut stop = Self {
-            text: text.to_owned(),
-            borders: vec![0; text.len() + 1],
-        };
-        for (at, byte) in text.bytes().enumerate().skip(1) {
-            stop.borders[at + 1] = stop.next(stop.borders[at], byte);
-        }
-        stop
-    }
-
-    fn next(&self, mut progress: usize, byte: u8) -> usize {
-        let bytes = self.text.as_bytes();
-        while progress > 0 && bytes[progress] != byte {
-            progress = self.borders[progress];
-        }
-        progress + usize::from(bytes[progress] == byte)
     }
 }

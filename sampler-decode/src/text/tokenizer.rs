@@ -1,6 +1,5 @@
 //! A vocabulary as a table of bytes, with a way to encode text.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -21,7 +20,8 @@ impl Piece {
         Self::Bytes(text.into())
     }
 
-    pub(crate) fn as_bytes(&self) -> &[u8] {
+    /// The bytes of text, or a special token's name.
+    pub fn as_bytes(&self) -> &[u8] {
         match self {
             Self::Bytes(bytes) => bytes,
             Self::Special(name) => name.as_bytes(),
@@ -44,8 +44,38 @@ pub struct Tokenizer {
 
 struct Table {
     pieces: Vec<Piece>,
-    longest: usize,
-    ids: OnceLock<HashMap<Vec<u8>, u32>>,
+    /// The ids in the order of their bytes, so that pieces with a common start lie together.
+    sorted: OnceLock<Vec<u32>>,
+}
+
+impl Table {
+    fn bytes(&self, id: u32) -> &[u8] {
+        self.pieces[id as usize].as_bytes()
+    }
+
+    /// The longest piece that `text` starts with.
+    fn longest_prefix(&self, text: &[u8]) -> Option<u32> {
+        let mut matching = &self.sorted.get_or_init(|| self.sort())[..];
+        let mut longest = None;
+        for (at, byte) in text.iter().enumerate() {
+            let byte_of = |id: &u32| self.bytes(*id).get(at);
+            matching = &matching[matching.partition_point(|id| byte_of(id) < Some(byte))..];
+            matching = &matching[..matching.partition_point(|id| byte_of(id) == Some(byte))];
+            match matching.first() {
+                Some(&id) if self.bytes(id).len() == at + 1 => longest = Some(id),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        longest
+    }
+
+    fn sort(&self) -> Vec<u32> {
+        // Of equal pieces the last wins, as byte-fallback tokens come first in a vocabulary.
+        let mut ids: Vec<u32> = (0..self.pieces.len() as u32).rev().collect();
+        ids.sort_by_key(|&id| self.bytes(id));
+        ids
+    }
 }
 
 impl Tokenizer {
@@ -60,12 +90,9 @@ impl Tokenizer {
     /// # Ok::<(), sampler_decode::Error>(())
     /// ```
     pub fn from_pieces(pieces: impl IntoIterator<Item = Piece>) -> Self {
-        let pieces: Vec<Piece> = pieces.into_iter().collect();
-        let longest = pieces.iter().map(|piece| piece.as_bytes().len()).max();
         let table = Table {
-            longest: longest.unwrap_or(0),
-            pieces,
-            ids: OnceLock::new(),
+            pieces: pieces.into_iter().collect(),
+            sorted: OnceLock::new(),
         };
         Self {
             table: Arc::new(table),
@@ -84,6 +111,10 @@ impl Tokenizer {
     }
 
     /// Turns text into ids. `add_special_tokens` adds those that the model expects around a prompt.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Tokenizer`] if no token spells some part of the text, or the encoder's own error.
     pub fn encode(&self, text: &str, add_special_tokens: bool) -> Result<Vec<u32>> {
         match &self.encode {
             Some(encode) => encode(text, add_special_tokens),
@@ -93,7 +124,22 @@ impl Tokenizer {
         }
     }
 
-    /// What a token stands for. Models often have spare ids past the table, which have no text.
+    /// How many tokens there are. Models often have more columns than this, as padding.
+    pub fn len(&self) -> usize {
+        self.table.pieces.len()
+    }
+
+    /// Whether there are no tokens.
+    pub fn is_empty(&self) -> bool {
+        self.table.pieces.is_empty()
+    }
+
+    /// A token's bytes, which need not be whole UTF-8. A special token gives its name.
+    pub fn bytes(&self, id: u32) -> Option<&[u8]> {
+        self.piece(id).map(Piece::as_bytes)
+    }
+
+    /// What a token stands for, or `None` past the last token.
     pub fn piece(&self, id: u32) -> Option<&Piece> {
         self.table.pieces.get(id as usize)
     }
@@ -116,20 +162,12 @@ impl Tokenizer {
 
     /// Fails with the offset of the first byte that starts no token.
     fn longest_match(&self, text: &str) -> Result<Vec<u32>, usize> {
-        let ids = self.table.ids.get_or_init(|| {
-            // Of equal pieces the last wins, as byte-fallback tokens come first in a vocabulary.
-            let bytes = self.table.pieces.iter().map(|p| p.as_bytes().to_vec());
-            bytes.zip(0..).collect()
-        });
         let mut tokens = Vec::new();
         let mut rest = text.as_bytes();
         while !rest.is_empty() {
-            let (len, &id) = (1..=rest.len().min(self.table.longest))
-                .rev()
-                .find_map(|len| Some((len, ids.get(&rest[..len])?)))
-                .ok_or(text.len() - rest.len())?;
+            let id = (self.table.longest_prefix(rest)).ok_or(text.len() - rest.len())?;
             tokens.push(id);
-            rest = &rest[len..];
+            rest = &rest[self.table.bytes(id).len()..];
         }
         Ok(tokens)
     }
@@ -137,6 +175,6 @@ impl Tokenizer {
 
 impl fmt::Debug for Tokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Tokenizer({} pieces)", self.table.pieces.len())
+        write!(f, "Tokenizer({} pieces)", self.len())
     }
 }

@@ -124,3 +124,36 @@ proptest! {
         prop_assert_eq!((released.concat(), stop), cut(&tokens.concat(), &stops, include));
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn exactly_what_might_begin_a_stop_string_is_held_back(
+        text in "[abc]{0,24}", stops in vec("[abc]{1,6}", 0..8),
+    ) {
+        let mut matcher = sampler_decode::StopMatcher::new(&stops, false).unwrap();
+        let mut released = Vec::new();
+        matcher.push_without_stopping(text.as_bytes(), &mut released);
+        let begins_one = |tail: &str| stops.iter().any(|stop| stop.starts_with(tail) && stop != tail);
+        let held_from = (0..text.len()).find(|&at| begins_one(&text[at..]));
+        prop_assert_eq!(released.len(), held_from.unwrap_or(text.len()));
+    }
+
+    #[test]
+    fn a_table_encodes_by_the_longest_piece_and_of_equal_ones_the_last(
+        pieces in vec("[ab]{0,4}", 0..20), text in "[ab]{0,12}",
+    ) {
+        let tokenizer = Tokenizer::from_pieces(pieces.iter().map(|piece| Piece::text(piece)));
+        let (mut rest, mut expected) = (&text[..], Vec::new());
+        while let Some((piece, id)) = (pieces.iter().zip(0..))
+            .filter(|(piece, _)| !piece.is_empty() && rest.starts_with(*piece))
+            .max_by_key(|(piece, _)| piece.len())
+        {
+            prop_assert_eq!(tokenizer.bytes(id), Some(piece.as_bytes()));
+            rest = &rest[piece.len()..];
+            expected.push(id);
+        }
+        prop_assert_eq!(tokenizer.encode(&text, false).ok(), rest.is_empty().then_some(expected));
+    }
+}
