@@ -34,6 +34,27 @@ pub struct Beam<S> {
     pub score: f64,
 }
 
+/// The beams that a step would leave.
+pub(crate) struct Selection<S> {
+    live: Vec<Beam<S>>,
+    ended: Vec<Beam<S>>,
+    /// For each beam, how many of its candidates the search had no need to look past.
+    untried: Vec<usize>,
+}
+
+impl<S> Selection<S> {
+    /// Whether further candidates of a beam, worse than those given, might have been chosen.
+    pub fn wants_more_of(&self, beam: usize) -> bool {
+        self.untried[beam] == 0
+    }
+
+    /// The states that were kept, live or ended, each with its parent's index.
+    pub fn states_mut(&mut self) -> impl Iterator<Item = (usize, &mut S)> {
+        let beams = self.live.iter_mut().chain(&mut self.ended);
+        beams.map(|beam| (beam.parent, &mut beam.state))
+    }
+}
+
 /// A beam search over states of the caller's choosing.
 ///
 /// Each step ranks the candidates of all live beams. One that ends its sequence joins the finished
@@ -75,6 +96,10 @@ pub struct BeamSearch<S> {
 
 impl<S> BeamSearch<S> {
     /// Starts from one beam in state `root`. Follows `max_tokens` and the beam fields of `params`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Param`](crate::Error::Param) if one of those fields is out of its range.
     pub fn new(params: &GenerationParams, root: S) -> Result<Self> {
         params.check_counts()?;
         params.check_beam_ranges()?;
@@ -112,32 +137,60 @@ impl<S> BeamSearch<S> {
 
     /// Moves on by one token. `candidates[i]` belongs to beam `i`; a beam with none dies out.
     ///
-    /// `extend` gets a beam's state, its index and a candidate, for the leading candidates only. If
-    /// it fails, the search is unchanged.
+    /// `extend` gets a beam's state, its index and a candidate, for the leading candidates only.
+    ///
+    /// # Errors
+    ///
+    /// The first error of `extend`. The search is then unchanged.
     pub fn step(
         &mut self,
         candidates: &[impl AsRef<[Candidate]>],
         mut extend: impl FnMut(&S, usize, Candidate) -> Result<Extended<S>>,
     ) -> Result<()> {
-        let (width, len) = (self.width(), self.steps + 1);
-        let (mut live, mut ended) = (Vec::new(), Vec::new());
+        let selection = self.select(candidates, |state, parent, next, _| {
+            extend(state, parent, next).map(Some)
+        })?;
+        self.advance(selection);
+        Ok(())
+    }
+
+    /// The first half of a step, which changes nothing. `extend` also learns whether the candidate
+    /// ranks high enough to be kept if it ends its beam, and may skip it with `None`.
+    pub(crate) fn select(
+        &self,
+        candidates: &[impl AsRef<[Candidate]>],
+        mut extend: impl FnMut(&S, usize, Candidate, bool) -> Result<Option<Extended<S>>>,
+    ) -> Result<Selection<S>> {
+        let width = self.width();
+        let mut selection = Selection {
+            live: Vec::new(),
+            ended: Vec::new(),
+            untried: candidates.iter().map(|list| list.as_ref().len()).collect(),
+        };
         for (rank, (parent, candidate)) in self.rank(candidates).into_iter().enumerate() {
-            if live.len() == width {
-                break;
-            }
             let logprob = self.live[parent].logprob + f64::from(candidate.logprob);
             let beam = |state| Beam {
                 state,
                 parent,
                 logprob,
-                score: self.score(logprob, len),
+                score: self.score(logprob, self.steps + 1),
             };
-            match extend(&self.live[parent].state, parent, candidate)? {
-                Extended::Live(state) => live.push(beam(state)),
-                Extended::Ended(state) if rank < width => ended.push(beam(state)),
-                Extended::Ended(_) => {}
+            match extend(&self.live[parent].state, parent, candidate, rank < width)? {
+                Some(Extended::Live(state)) => selection.live.push(beam(state)),
+                Some(Extended::Ended(state)) if rank < width => selection.ended.push(beam(state)),
+                Some(Extended::Ended(_)) | None => {}
             }
+            if selection.live.len() == width {
+                break;
+            }
+            selection.untried[parent] -= 1;
         }
+        Ok(selection)
+    }
+
+    /// The second half of a step.
+    pub(crate) fn advance(&mut self, selection: Selection<S>) {
+        let (mut live, mut ended, len) = (selection.live, selection.ended, self.steps + 1);
         if len >= self.max_tokens {
             ended.append(&mut live);
         }
@@ -149,7 +202,11 @@ impl<S> BeamSearch<S> {
         if self.is_settled() {
             self.live.clear();
         }
-        Ok(())
+    }
+
+    /// The states of the live beams.
+    pub(crate) fn states_mut(&mut self) -> impl Iterator<Item = &mut S> {
+        self.live.iter_mut().map(|beam| &mut beam.state)
     }
 
     /// The best hypotheses, best first. Beams that are still live compete as they stand.

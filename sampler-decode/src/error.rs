@@ -1,6 +1,6 @@
 //! The crate's one error type.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use sampler_host::RowError;
@@ -11,14 +11,14 @@ use crate::ModelError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a request was refused or could not be finished.
-#[derive(Clone, Debug, thiserror::Error)]
+///
+/// The message is complete by itself: it includes that of its `source`, if it has one.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// The parameters are not a JSON object.
-    #[error("the parameters are not a JSON object: {0}")]
     Json(String),
     /// A parameter is unknown, out of range, or cannot work with the rest of the request.
-    #[error("`{field}` {problem}")]
     Param {
         /// The parameter's name.
         field: String,
@@ -26,29 +26,73 @@ pub enum Error {
         problem: String,
     },
     /// The grammar, regular expression or schema of `guided_decoding` is invalid.
-    #[error("bad grammar in `guided_decoding`: {0}")]
     Grammar(String),
     /// A valid grammar could not be followed any further.
-    #[error("guided decoding failed: {0}")]
     Guidance(String),
     /// The prompt is empty, too long or holds an id outside the vocabulary.
-    #[error("the prompt {0}")]
     Prompt(String),
     /// A tokenizer could not be loaded, or could not encode a text.
-    #[error("tokenizer: {0}")]
     Tokenizer(String),
     /// The model failed, or broke the contract of its trait.
-    #[error("the model failed: {0}")]
     Model(Arc<dyn std::error::Error + Send + Sync>),
     /// A logits processor failed.
-    #[error("a logits processor failed: {0}")]
     Processor(Arc<dyn std::error::Error + Send + Sync>),
     /// A row of logits gave no token.
-    #[error(transparent)]
-    Row(#[from] RowError),
+    Row(RowError),
     /// The sampler could not be built, or refused a call.
-    #[error("the sampler failed: {0}")]
     Sampler(Arc<sampler_host::Error>),
+    /// The request needs more than its [`Budget`](crate::Budget) allows.
+    #[non_exhaustive]
+    OverBudget {
+        /// The field of the budget.
+        limit: &'static str,
+        /// What the request needs at least.
+        needed: usize,
+        /// The field's value.
+        allowed: usize,
+    },
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Json(cause) => write!(f, "the parameters are not a JSON object: {cause}"),
+            Self::Param { field, problem } => write!(f, "`{field}` {problem}"),
+            Self::Grammar(cause) => write!(f, "bad grammar in `guided_decoding`: {cause}"),
+            Self::Guidance(cause) => write!(f, "guided decoding failed: {cause}"),
+            Self::Prompt(problem) => write!(f, "the prompt {problem}"),
+            Self::Tokenizer(cause) => write!(f, "tokenizer: {cause}"),
+            Self::Model(cause) => write!(f, "the model failed: {cause}"),
+            Self::Processor(cause) => write!(f, "a logits processor failed: {cause}"),
+            Self::Row(error) => error.fmt(f),
+            Self::Sampler(cause) => write!(f, "the sampler failed: {cause}"),
+            Self::OverBudget {
+                limit,
+                needed,
+                allowed,
+            } => write!(
+                f,
+                "the request is over budget: it needs {needed}, and the limit `{limit}` is {allowed}"
+            ),
+        }
+    }
+}
+
+/// Written out because a derived `source` would be the `Arc`, which downcasts to nothing useful.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Model(cause) | Self::Processor(cause) => Some(&**cause),
+            Self::Sampler(cause) => Some(&**cause),
+            _ => None,
+        }
+    }
+}
+
+impl From<RowError> for Error {
+    fn from(error: RowError) -> Self {
+        Self::Row(error)
+    }
 }
 
 impl From<sampler_host::Error> for Error {
@@ -60,8 +104,8 @@ impl From<sampler_host::Error> for Error {
 impl Error {
     pub(crate) fn param(field: impl Into<String>, problem: impl Display) -> Self {
         Self::Param {
-            field: field.into(),
-            problem: problem.to_string(),
+            field: shortened(field.into()),
+            problem: shortened(problem.to_string()),
         }
     }
 
@@ -83,6 +127,18 @@ impl Error {
 
     /// Whether the request's parameters are at fault, rather than its prompt or the model.
     pub fn is_bad_params(&self) -> bool {
-        matches!(self, Self::Json(_) | Self::Param { .. } | Self::Grammar(_))
+        matches!(
+            self,
+            Self::Json(_) | Self::Param { .. } | Self::Grammar(_) | Self::OverBudget { .. }
+        )
+    }
+}
+
+/// A message may quote a request, whose text can have any length.
+fn shortened(text: String) -> String {
+    const MAX_BYTES: usize = 1000;
+    match text.len() > MAX_BYTES {
+        true => format!("{}...", &text[..text.floor_char_boundary(MAX_BYTES)]),
+        false => text,
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A [`Generator`] serves many requests at once, whole or streamed, on either back end of
 //! [`sampler_host`]. [`GenerationParams`] has every field of TensorRT-LLM's `SamplingParams`: stops,
-//! several outputs, beam search, grammars, lookahead, processors and logprobs.
+//! several outputs, beam search, grammars, lookahead, processors and logprobs. A [`Budget`] keeps
+//! one request from holding up the others.
 //!
 //! An engine with a loop of its own can use the parts alone: [`StopMatcher`], [`Detokenizer`],
 //! [`BeamSearch`], and with the feature `guided`, `GrammarCompiler`.
@@ -14,6 +15,7 @@
 //! | `cuda` | off | the CUDA back end of [`sampler_host`] |
 
 mod beam;
+mod budget;
 mod error;
 mod generator;
 #[cfg_attr(not(feature = "guided"), path = "grammar/absent.rs")]
@@ -27,8 +29,9 @@ mod processor;
 mod text;
 
 pub use beam::{Beam, BeamSearch, Candidate, Extended};
+pub use budget::Budget;
 pub use error::{Error, Result};
-pub use generator::{DraftRule, Generator, GeneratorBuilder, Prompt};
+pub use generator::{DraftRule, Generator, GeneratorBuilder, PreparedRequest, Preparer, Prompt};
 #[cfg(feature = "guided")]
 pub use grammar::{Grammar, GrammarCompiler};
 pub use grammar::{GrammarLimits, Unenforced};

@@ -2,6 +2,7 @@
 //! work is done on it.
 //!
 //! [`sampler_host::limits`] has those of the vocabulary, the history, logprobs, biases and drafts.
+//! The limits that a caller can change are in [`Budget`](crate::Budget).
 
 /// The most sequences in one request: `n`, `best_of` and any beam width.
 pub const MAX_BEST_OF: usize = 512;

@@ -23,12 +23,24 @@ pub trait Model {
     /// A sequence that the model has not seen starts empty, and none appears twice in a call. The
     /// rows of the result follow the inputs' order, [`Input::rows`] for each. They may be of any
     /// type and stride, and on the sampler's device, where they must be ready on its stream.
+    ///
+    /// # Errors
+    ///
+    /// An error fails every request in the call.
     fn forward(&mut self, inputs: &[Input<'_>]) -> Result<Logits<'_>, ModelError>;
 
     /// Starts the new sequence `child` as a copy of `parent`.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the sequence's request.
     fn fork(&mut self, parent: SequenceId, child: SequenceId) -> Result<(), ModelError>;
 
     /// Forgets all but the first `len` tokens of a sequence, which holds at least that many.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the sequence's request.
     fn truncate(&mut self, sequence: SequenceId, len: usize) -> Result<(), ModelError>;
 
     /// Frees a sequence's cache. The sequence may be one that the model has never seen.
@@ -37,6 +49,10 @@ pub trait Model {
     /// Runs the encoder on a request's prompt, before the sequence's first [`Model::forward`].
     ///
     /// Called only if [`ModelInfo::has_encoder`] is set.
+    ///
+    /// # Errors
+    ///
+    /// An error refuses the request.
     fn encode(&mut self, sequence: SequenceId, prompt: &[u32]) -> Result<Encoded, ModelError> {
         let _ = (sequence, prompt);
         Err("the model has no encoder".into())
@@ -46,6 +62,10 @@ pub trait Model {
     /// [`Model::forward`].
     ///
     /// Called only for names in [`ModelInfo::additional_outputs`] that the row's input asked for.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the row's request.
     fn additional_output(&mut self, name: &str, row: usize) -> Result<Vec<f32>, ModelError> {
         let _ = row;
         Err(format!("the model has no output named {name:?}").into())
@@ -86,7 +106,8 @@ through_pointer!(&mut M, Box<M>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ModelInfo {
-    /// The number of logits in a row, without padding.
+    /// The number of logits in a row. Those past the tokenizer's last token are padding, and are
+    /// never drawn.
     pub vocab_size: usize,
     /// The most positions that a sequence may have, prompt and output together.
     pub context_length: usize,

@@ -6,11 +6,23 @@ use std::time::Duration;
 use sampler_host::{Draw, TokenLogprob};
 use serde::{Serialize, Serializer};
 
-use crate::{Error, Tensor};
+use crate::{Error, Tensor, Unenforced};
 
 /// Names a request within its [`Generator`](crate::Generator). Later requests have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct RequestId(pub(crate) u64);
+
+impl RequestId {
+    /// The id as a number, which is also its JSON.
+    pub fn to_raw(self) -> u64 {
+        self.0
+    }
+
+    /// The id that [`to_raw`](Self::to_raw) gave this number for.
+    pub fn from_raw(raw: u64) -> Self {
+        Self(raw)
+    }
+}
 
 /// Something that happened in a [`Generator::step`](crate::Generator::step).
 #[derive(Clone, Debug)]
@@ -79,6 +91,9 @@ pub struct RequestOutput {
     pub encoder_output: Option<Tensor>,
     /// The request's `pad_id`, or else its end id.
     pub pad_id: Option<u32>,
+    /// The keywords of the request's JSON schema that the outputs may break.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unenforced: Vec<Unenforced>,
 }
 
 impl RequestOutput {
@@ -109,6 +124,9 @@ pub struct CompletionOutput {
     pub stop_reason: Option<StopReason>,
     /// The sum of the log-probabilities, in `logprobs_mode`, of all tokens that were drawn. Under
     /// beam search it is the sum that the search went by, which is always the processed one.
+    ///
+    /// NaN, or `null` in JSON, if the request turned `return_cumulative_logprob` off and needed no
+    /// logprobs otherwise.
     pub cumulative_logprob: f64,
     /// Under `logprobs`, one entry for each generated id.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -164,7 +182,7 @@ impl TokenLogprobs {
     /// `draw` comes from scoring, or from a slot whose parameters set `logprobs`.
     pub(crate) fn of(draw: Draw) -> Self {
         Self {
-            token: draw.logprob().expect("the loop always asks for logprobs"),
+            token: draw.logprob().expect("logprobs were asked for"),
             top: draw.top().collect(),
         }
     }

@@ -102,12 +102,20 @@ impl<'a> ProcessedRows<'a, '_> {
     }
 
     /// The rows in host memory. On a GPU this waits for the device.
+    ///
+    /// # Errors
+    ///
+    /// If the copy from the device fails.
     pub fn slices(&mut self) -> sampler_host::Result<impl ExactSizeIterator<Item = &mut [f32]>> {
         let rows = self.staged.slices()?;
         Ok(rows.skip(self.first).take(self.histories.len()))
     }
 
     /// The rows in device memory, with the stream to work on, or `None` on the CPU.
+    ///
+    /// # Errors
+    ///
+    /// If the copy of earlier edits to the device fails.
     pub fn device(&mut self) -> sampler_host::Result<Option<DeviceRows>> {
         Ok(self.staged.device()?.map(|mut rows| {
             rows.address += (self.first * rows.stride * size_of::<f32>()) as u64;

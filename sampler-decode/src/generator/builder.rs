@@ -1,15 +1,17 @@
 //! Setting up a generator.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
-use sampler_host::limits::{MAX_BATCH, MAX_DRAFT_LEN};
+use sampler_host::limits::{MAX_BATCH, MAX_DRAFT_LEN, MAX_HISTORY};
 use sampler_host::{BatchSampler, Capacity, CpuSampler};
 
 use super::backend::{Backend, Factory};
-use super::{DraftRule, Drafter, Generator, Planner};
+use super::setup::{Drafting, Setup};
+use super::{DraftRule, Generator, Preparer};
 use crate::params::check_range;
-use crate::{Error, LogitsProcessor, Model, ModelInfo, Result, Tokenizer};
+use crate::{Budget, Error, LogitsProcessor, Model, ModelInfo, Result, Tokenizer};
 
 /// The options of a [`Generator`]. Start from [`Generator::builder`].
 #[must_use]
@@ -22,6 +24,8 @@ pub struct GeneratorBuilder<M> {
     batched_processor: Option<LogitsProcessor>,
     max_sequences: usize,
     prompt_chunk: usize,
+    budget: Budget,
+    draws_padding: bool,
 }
 
 impl<M: Model> GeneratorBuilder<M> {
@@ -35,13 +39,15 @@ impl<M: Model> GeneratorBuilder<M> {
             batched_processor: None,
             max_sequences: 64,
             prompt_chunk: 512,
+            budget: Budget::default(),
+            draws_padding: false,
         }
     }
 
     /// Chooses where sampling runs, by default on a [`CpuSampler`]. For a GPU, pass
     /// `|capacity| Ok(Box::new(CudaSampler::new(capacity)?))`.
     ///
-    /// The generator starts with a small sampler, and moves to a larger one when a request needs it.
+    /// The generator starts with a small sampler, and replaces it as the requests' needs change.
     pub fn backend(
         mut self,
         make: impl FnMut(Capacity) -> sampler_host::Result<Box<dyn BatchSampler>> + Send + 'static,
@@ -79,44 +85,79 @@ impl<M: Model> GeneratorBuilder<M> {
         self
     }
 
-    /// How many tokens of a prompt go into one model call, 512 by default. This bounds the rows of
-    /// logits that prompt logprobs need at once, and how long a prompt holds up other requests.
+    /// How many tokens of a prompt go into one call of the model or the draft model, 512 by
+    /// default. This bounds how long a prompt holds up other requests.
     pub fn prompt_chunk(mut self, tokens: usize) -> Self {
         self.prompt_chunk = tokens;
         self
     }
 
+    /// Sets what each request may use. [`Preparer::budget`] sets it for single requests.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budget = budget;
+        self
+    }
+
+    /// Lets the ids past the tokenizer's last token be drawn, for a model that gives them a meaning.
+    /// They have no text, and are banned by default.
+    pub fn draws_padding(mut self, is_drawn: bool) -> Self {
+        self.draws_padding = is_drawn;
+        self
+    }
+
     /// Checks the options and makes the first sampler.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Param`] names an option that cannot work. [`Error::Model`] is for an end id outside
+    /// the model's vocabulary, and [`Error::Sampler`] comes from the back end.
     pub fn build(self) -> Result<Generator<M>> {
         check_range("max_sequences", self.max_sequences, 1..=MAX_BATCH)?;
         if self.prompt_chunk == 0 {
             return Err(Error::param("prompt_chunk", "must be 1 or more"));
         }
-        let info = self.model.info();
+        let mut info = self.model.info();
+        info.context_length = info.context_length.min(MAX_HISTORY);
         if let Some(id) = (info.end_ids.iter()).find(|&&id| id as usize >= info.vocab_size) {
             let vocab = info.vocab_size;
             let problem = format!("its end id {id} is outside its vocabulary of {vocab}");
             return Err(Error::model(problem));
         }
-        let draft = match self.draft {
+        let drafting = match &self.draft {
             Some((model, tokens)) => {
-                let drafter = drafter(&info, &model.info(), tokens, self.draft_rule)?;
-                Some((model, drafter))
+                Some(drafting(&info, &model.info(), *tokens, self.draft_rule)?)
             }
             None if self.draft_rule != DraftRule::default() => {
                 return Err(Error::param("draft_rule", "needs a `draft_model`"));
             }
             None => None,
         };
-        let draft_len = draft.as_ref().map_or(0, |draft| draft.1.tokens);
+        let draft_len = drafting.map_or(0, |drafting| drafting.tokens);
+        let backend = Backend::new(self.factory, info.vocab_size, draft_len, self.max_sequences)?;
+        // An empty tokenizer stands in for none, where a caller works with ids alone.
+        let first_padding_id = match self.draws_padding || self.tokenizer.is_empty() {
+            true => info.vocab_size,
+            false => self.tokenizer.len(),
+        };
+        let setup = Setup {
+            info,
+            tokenizer: self.tokenizer,
+            batched_processor: self.batched_processor,
+            drafting,
+            first_padding_id,
+            compiler: OnceLock::new(),
+        };
         Ok(Generator {
-            backend: Backend::new(self.factory, info.vocab_size, draft_len)?,
-            planner: Planner::new(info, self.tokenizer, self.batched_processor),
+            backend,
+            preparer: Preparer {
+                setup: Arc::new(setup),
+                budget: self.budget,
+            },
             model: self.model,
-            draft,
+            draft_model: self.draft.map(|(model, _)| model),
             max_sequences: self.max_sequences,
             prompt_chunk: self.prompt_chunk,
-            waiting: VecDeque::new(),
+            waiting: BTreeMap::new(),
             running: Vec::new(),
             events: Vec::new(),
             next_request: 0,
@@ -125,7 +166,12 @@ impl<M: Model> GeneratorBuilder<M> {
     }
 }
 
-fn drafter(main: &ModelInfo, draft: &ModelInfo, tokens: usize, rule: DraftRule) -> Result<Drafter> {
+fn drafting(
+    main: &ModelInfo,
+    draft: &ModelInfo,
+    tokens: usize,
+    rule: DraftRule,
+) -> Result<Drafting> {
     let (ours, theirs) = (main.vocab_size, draft.vocab_size);
     let problem = if !(1..=MAX_DRAFT_LEN).contains(&tokens) {
         format!("must propose from 1 to {MAX_DRAFT_LEN} tokens, not {tokens}")
@@ -134,7 +180,7 @@ fn drafter(main: &ModelInfo, draft: &ModelInfo, tokens: usize, rule: DraftRule) 
     } else if draft.has_encoder {
         "cannot have an encoder".to_owned()
     } else {
-        return Ok(Drafter {
+        return Ok(Drafting {
             tokens,
             rule,
             context_length: draft.context_length,

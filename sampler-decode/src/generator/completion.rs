@@ -1,35 +1,16 @@
 //! One output in the making: its tokens, its text, its place in a grammar, and when it ends.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::plan::Plan;
+use super::transcript::Transcript;
 use crate::grammar::Grammar;
-use crate::{Detokenizer, FinishReason, Piece, Result, StopReason, TokenLogprobs};
-
-/// A chosen token, and all that is reported with it.
-pub(super) struct Choice {
-    pub logprobs: TokenLogprobs,
-    pub kept: Option<usize>,
-    /// Set if the request asks for generation logits or additional outputs.
-    pub row: Option<Arc<RowRecord>>,
-}
-
-/// What the model gave at one position. Beams that branch there share it.
-pub(super) struct RowRecord {
-    /// Empty without `return_generation_logits`.
-    pub logits: Vec<f32>,
-    /// In the order of `additional_model_outputs`. The model lends its logits for as long as tokens
-    /// are drawn, so it can only be asked for these afterwards.
-    pub additional: OnceLock<Vec<Vec<f32>>>,
-}
+use crate::{Detokenizer, FinishReason, Piece, Result, StopReason};
 
 /// Clone it to follow a beam.
 #[derive(Clone)]
 pub(super) struct Completion {
-    pub tokens: Vec<u32>,
-    /// One for each of `tokens`.
-    pub choices: Vec<Arc<Choice>>,
-    pub text: String,
+    pub transcript: Transcript,
     pub cumulative_logprob: f64,
     pub finish_reason: Option<FinishReason>,
     pub stop_reason: Option<StopReason>,
@@ -46,40 +27,70 @@ pub(super) struct Sent {
     pub is_finished: bool,
 }
 
-/// A place in a grammar, with the tokens that may follow it.
+/// A place in a grammar. It moves on only when asked to, so that this slow work can be done for
+/// many requests in parallel.
 #[derive(Clone)]
 pub(super) struct Guide {
     grammar: Grammar,
-    pub mask: Arc<[u32]>,
+    /// A token that the grammar has yet to take.
+    pending: Option<u32>,
+    /// The tokens that may come next, once that is known.
+    mask: Option<Arc<[u32]>>,
 }
 
 impl Guide {
-    pub fn accept(&mut self, token: u32) -> Result<()> {
-        self.grammar.accept(token)?;
-        self.mask = self.grammar.mask()?.into();
-        Ok(())
+    /// The mask of the token before must have been made.
+    pub fn push(&mut self, token: u32) {
+        (self.pending, self.mask) = (Some(token), None);
+    }
+
+    /// The tokens that may come next, if the mask has been made.
+    pub fn mask(&self) -> Option<&[u32]> {
+        self.mask.as_deref()
+    }
+
+    /// Gives the mask. If it had to be made, its cost is added to `work`.
+    pub fn make_mask(&mut self, work: &mut u64) -> Result<&[u32]> {
+        self.take_pending()?;
+        match &mut self.mask {
+            Some(mask) => Ok(mask),
+            none => {
+                let mask = self.grammar.mask()?;
+                *work = work.saturating_add(self.grammar.last_mask_work());
+                Ok(none.insert(mask.into()))
+            }
+        }
     }
 
     /// Whether the text is complete and nothing may follow, not even an end id.
-    fn is_exhausted(&mut self) -> Result<bool> {
-        Ok(self.mask.iter().all(|&word| word == 0) && self.grammar.is_complete()?)
+    fn is_exhausted(&mut self, work: &mut u64) -> Result<bool> {
+        self.take_pending()?;
+        Ok(self.grammar.is_complete()? && self.make_mask(work)?.iter().all(|&word| word == 0))
+    }
+
+    fn take_pending(&mut self) -> Result<()> {
+        (self.pending.take()).map_or(Ok(()), |token| self.grammar.accept(token))
     }
 }
 
 impl Completion {
+    /// An empty output. Its first mask is made here, for all its clones.
     pub fn new(plan: &Plan, grammar: Option<Grammar>) -> Result<Self> {
-        let guide = |mut grammar: Grammar| -> Result<_> {
-            let mask = grammar.mask()?.into();
-            Ok(Guide { grammar, mask })
-        };
+        let mut guide = grammar.map(|grammar| Guide {
+            grammar,
+            pending: None,
+            mask: None,
+        });
+        if let Some(guide) = &mut guide {
+            guide.make_mask(&mut 0)?;
+        }
+        let has_logprobs = plan.sampling.fields().logprobs.is_some();
         Ok(Self {
-            tokens: Vec::new(),
-            choices: Vec::new(),
-            text: String::new(),
-            cumulative_logprob: 0.0,
+            transcript: Transcript::default(),
+            cumulative_logprob: if has_logprobs { 0.0 } else { f64::NAN },
             finish_reason: None,
             stop_reason: None,
-            guide: grammar.map(guide).transpose()?,
+            guide,
             sent: Sent::default(),
             detokenizer: Detokenizer::new(&plan.tokenizer, &plan.params)?,
         })
@@ -91,67 +102,102 @@ impl Completion {
 
     /// How many tokens could follow the next one.
     pub fn room_for_guesses(&self, plan: &Plan) -> usize {
-        plan.params.max_tokens - self.tokens.len() - 1
+        plan.params.max_tokens - self.transcript.len() - 1
     }
 
     /// The length of prompt and output.
     pub fn len(&self, plan: &Plan) -> usize {
-        plan.prompt.len() + self.tokens.len()
+        plan.prompt.len() + self.transcript.len()
     }
 
     /// Prompt and output, from a position on.
     pub fn since(&self, position: usize, plan: &Plan) -> Vec<u32> {
         let in_prompt = position.min(plan.prompt.len());
-        [
-            &plan.prompt[in_prompt..],
-            &self.tokens[position - in_prompt..],
-        ]
-        .concat()
+        let output = self.transcript.tokens_since(position - in_prompt);
+        [&plan.prompt[in_prompt..], &output].concat()
     }
 
-    /// Appends a token, and ends the output if that is due.
-    pub fn push(&mut self, choice: Choice, plan: &Plan) -> Result<()> {
-        let token = choice.logprobs.token.id;
-        let (is_end, is_last) = (
-            plan.end_ids.contains(&token),
-            plan.last_ids().contains(&token),
-        );
+    /// The tokens that its grammar allows next, if it has one and the mask has been made.
+    pub fn mask(&self) -> Option<&[u32]> {
+        self.guide.as_ref()?.mask()
+    }
+
+    /// Whether [`follow_grammar`](Self::follow_grammar) has to come before the next draw.
+    pub fn awaits_mask(&self) -> bool {
+        self.guide.is_some() && self.mask().is_none()
+    }
+
+    /// Whether a token would end the output as an end id, a stop id or the end of a stop string.
+    pub fn would_stop_at(&self, token: u32, plan: &Plan) -> bool {
+        let completes_string =
+            || (self.detokenizer.clone().push(token, &mut String::new())).is_some();
+        plan.is_last(token) || !plan.params.stop.is_empty() && completes_string()
+    }
+
+    /// Appends a token, and ends the output if that is due. Returns whether the token is among the
+    /// output's ids, which a stop id may not be.
+    pub fn push(&mut self, token: u32, plan: &Plan) -> bool {
+        let (is_end, is_last) = (plan.is_end(token), plan.is_last(token));
         let keeps_stops = plan.params.include_stop_str_in_output;
-        self.cumulative_logprob += f64::from(choice.logprobs.token.logprob);
-        if is_end || !is_last || keeps_stops {
-            self.tokens.push(token);
-            self.choices.push(Arc::new(choice));
-        }
+        let is_listed = is_end || !is_last || keeps_stops;
+        let latest = &mut self.transcript.latest;
+        latest.tokens.extend(is_listed.then_some(token));
         if is_last {
             let is_special = matches!(plan.tokenizer.piece(token), Some(Piece::Special(_)));
             if keeps_stops || is_end && is_special {
-                self.detokenizer.push(token, &mut self.text);
+                self.detokenizer.push(token, &mut latest.text);
             }
             self.stop_reason = (!is_end).then_some(StopReason::Token(token));
             self.finish(FinishReason::Stop);
-        } else if let Some(stop) = self.detokenizer.push(token, &mut self.text) {
+        } else if let Some(stop) = self.detokenizer.push(token, &mut latest.text) {
             self.stop_reason = Some(StopReason::String(stop.to_owned()));
             self.finish(FinishReason::Stop);
-        } else if self.ends_grammar(token)? {
-            self.finish(FinishReason::Stop);
-        } else if self.tokens.len() == plan.params.max_tokens {
-            self.finish(FinishReason::Length);
+        } else {
+            if let Some(guide) = &mut self.guide {
+                guide.push(token);
+            }
+            if !self.grammar_can_end_it(plan) {
+                self.end_if_full(plan);
+            }
+        }
+        is_listed
+    }
+
+    /// Makes the mask that follows the last token, unless the output turns out to have ended.
+    pub fn follow_grammar(&mut self, plan: &Plan, work: &mut u64) -> Result<()> {
+        self.end_if_exhausted(plan, work)?;
+        (self.guide.as_mut()).map_or(Ok(()), |guide| guide.make_mask(work).map(drop))
+    }
+
+    /// Settles whether the last token ended the output, where `push` left that to the grammar.
+    pub fn end_if_exhausted(&mut self, plan: &Plan, work: &mut u64) -> Result<()> {
+        if self.grammar_can_end_it(plan)
+            && let Some(guide) = &mut self.guide
+        {
+            match guide.is_exhausted(work)? {
+                true => self.finish(FinishReason::Stop),
+                false => self.end_if_full(plan),
+            }
         }
         Ok(())
     }
 
     /// Ends the output, unless it has ended.
     pub fn finish(&mut self, reason: FinishReason) {
-        self.detokenizer.finish(&mut self.text);
+        self.detokenizer.finish(&mut self.transcript.latest.text);
         self.finish_reason.get_or_insert(reason);
         self.guide = None;
     }
 
-    fn ends_grammar(&mut self, token: u32) -> Result<bool> {
-        let Some(guide) = &mut self.guide else {
-            return Ok(false);
-        };
-        guide.accept(token)?;
-        guide.is_exhausted()
+    /// A complete text is usually ended by drawing an end id or a stop id. With none of those, it
+    /// ends where the grammar allows nothing more.
+    fn grammar_can_end_it(&self, plan: &Plan) -> bool {
+        self.guide.is_some() && plan.last_ids().is_empty()
+    }
+
+    fn end_if_full(&mut self, plan: &Plan) {
+        if self.transcript.len() == plan.params.max_tokens {
+            self.finish(FinishReason::Length);
+        }
     }
 }

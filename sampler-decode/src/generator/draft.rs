@@ -3,179 +3,178 @@
 use sampler_host::{Acceptance, Draft, Logits, Pair};
 
 use super::backend::Backend;
-use super::completion::{Choice, Guide};
-use super::lane::{Resources, forward};
+use super::branch::{Resources, forward};
+use super::completion::Guide;
 use super::request::Request;
-use super::step::{Step, Turn};
+use super::setup::DraftRule;
+use super::turn::{Batch, Choice, Turn};
+use crate::lookahead::Proposal;
 use crate::{Input, Model, Result};
 
-/// Which of a draft model's tokens stay.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum DraftRule {
-    /// Those that the main model draws too. The two share their noise, so they often agree, and a
-    /// seed gives the same text as without a draft model.
-    #[default]
-    Match,
-    /// Rejection sampling, which accepts as many as any rule can. The text has the main model's
-    /// distribution, but is another one for the same seed. The draft's rows pass through the host.
-    ///
-    /// Requests with a grammar or a processor still go by [`Match`](Self::Match).
-    Rejection,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Drafter {
-    pub tokens: usize,
-    pub rule: DraftRule,
-    pub context_length: usize,
-}
-
-/// A draft that is still growing.
+/// One turn's share of the draft model's calls.
 struct Writer {
     turn: usize,
     /// What the draft model has yet to read.
     unread: Vec<u32>,
-    /// How many more tokens the draft may get.
+    /// How many more tokens the draft may get. 0 from the start for a chunk of a prompt.
     room: usize,
     guide: Option<Guide>,
 }
 
-impl Drafter {
-    /// Gives a draft to every turn that can use one.
-    pub fn propose(&self, step: &mut Step, resources: &mut Resources) {
-        let Some(model) = resources.draft_model.as_deref_mut() else {
-            return;
-        };
-        let turns = step.turns.iter().enumerate();
-        let writer =
-            |(index, turn): (_, &Turn)| self.writer(&step.requests[turn.request], turn, index);
-        let mut writers: Vec<_> = turns.filter_map(writer).collect();
-        while !writers.is_empty() {
-            if let Err(error) = self.extend(&mut writers, step, model, resources.backend) {
-                for writer in writers.drain(..) {
-                    step.requests[step.turns[writer.turn].request].fail(error.clone());
-                }
-            }
-            writers.retain(|writer| writer.room > 0);
-        }
-        // The drafts were drawn in the lanes' own slots, to have their penalties and their noise.
-        for turn in step.turns.iter_mut().filter(|turn| !turn.draft.is_empty()) {
-            turn.proposal.insert(turn.draft.iter().copied());
-            step.requests[turn.request].attempt(|request| {
-                let (slot, count) = (request.lanes[turn.lane].slot, turn.draft.len());
-                (resources.backend).call(|sampler| sampler.roll_back(slot, count))
+impl Writer {
+    fn new(request: &Request, turn: &Turn, place: usize) -> Option<Self> {
+        let (plan, drafting) = (&request.plan, request.plan.drafting?);
+        if request.is_reading {
+            // The draft model reads a prompt as the main one does: in chunks, and once for all.
+            return (turn.branch == 0).then(|| Self {
+                turn: place,
+                unread: turn.tokens.clone(),
+                room: 0,
+                guide: None,
             });
         }
-    }
-
-    fn writer(&self, request: &Request, turn: &Turn, index: usize) -> Option<Writer> {
-        let (plan, lane) = (&request.plan, &request.lanes[turn.lane]);
-        if request.is_reading || plan.params.use_beam_search || lane.lookahead.is_some() {
-            return None;
-        }
-        let completion = request.completion(turn.lane);
-        let room = (self.tokens.min(completion.room_for_guesses(plan)))
-            .min(self.context_length.saturating_sub(completion.len(plan)));
-        (room > 0).then(|| Writer {
-            turn: index,
-            unread: completion.since(lane.draft_cached, plan),
+        let completion = request.completion(turn.branch);
+        let room = (drafting.tokens.min(completion.room_for_guesses(plan)))
+            .min(drafting.context_length.saturating_sub(completion.len(plan)));
+        (room > 0).then(|| Self {
+            turn: place,
+            unread: completion.since(request.branches[turn.branch].draft_cached, plan),
             room,
             guide: completion.guide.clone(),
         })
     }
 
-    /// Adds a token to each draft.
-    fn extend(
-        &self,
-        writers: &mut [Writer],
-        step: &mut Step,
-        model: &mut dyn Model,
-        backend: &mut Backend,
-    ) -> Result<()> {
-        let (mut inputs, mut pairs) = (Vec::new(), Vec::new());
-        for (row, writer) in writers.iter().enumerate() {
-            let turn = &step.turns[writer.turn];
-            let lane = &mut step.requests[turn.request].lanes[turn.lane];
-            if let Some(guide) = &writer.guide {
-                backend.call(|sampler| sampler.set_mask(lane.slot, Some(&guide.mask)))?;
-            }
-            lane.draft_cached += writer.unread.len();
-            inputs.push(Input::new(lane.sequence, &writer.unread));
-            pairs.push(Pair::new(row, lane.slot));
-        }
-        let logits = forward(model, &inputs, backend.vocab())?;
-        let tokens: Vec<_> =
-            backend.call(|sampler| Ok(sampler.sample(logits, &pairs)?.tokens().collect()))?;
-
-        for (row, (writer, token)) in writers.iter_mut().zip(tokens).enumerate() {
-            let turn = &mut step.turns[writer.turn];
-            let request = &step.requests[turn.request];
-            // A bad row of the draft model only cuts the draft short.
-            let Ok(token) = token else {
-                writer.room = 0;
-                continue;
-            };
-            turn.draft.push(token);
-            if self.rule == DraftRule::Rejection && is_verifiable(request) {
-                turn.draft_logits.extend(logits.row_to_vec(row)?);
-            }
-            let goes_on = !request.plan.last_ids().contains(&token)
-                && (writer.guide.as_mut()).is_none_or(|guide| guide.accept(token).is_ok());
-            writer.room = if goes_on { writer.room - 1 } else { 0 };
-            writer.unread = vec![token];
-        }
-        Ok(())
-    }
-
-    /// Settles whole drafts in one call. The turns that this leaves open are drawn token by token.
-    pub fn verify(&self, step: &mut Step, logits: Logits, backend: &mut Backend) -> Result<()> {
-        let is_due = |turn: &&mut Turn| {
-            let request = &step.requests[turn.request];
-            !turn.draft.is_empty() && !request.has_failed() && is_verifiable(request)
-        };
-        let turns: Vec<_> = step.turns.iter_mut().filter(is_due).collect();
-        if turns.is_empty() {
-            return Ok(());
-        }
-        let (mut drafts, mut draft_logits) = (Vec::new(), Vec::new());
-        for turn in &turns {
-            let slot = step.requests[turn.request].lanes[turn.lane].slot;
-            let draft_row = draft_logits.len() / logits.vocab();
-            drafts.push(Draft::new(slot, &turn.draft, turn.row).with_draft_row(draft_row));
-            draft_logits.extend(&turn.draft_logits);
-        }
-        let rule = match self.rule {
-            DraftRule::Match => Acceptance::Match,
-            DraftRule::Rejection => {
-                Acceptance::Rejection(Logits::new::<f32>(&draft_logits, logits.vocab())?)
-            }
-        };
-        // A draft that fails records nothing. Its bad row may lie past the end of the output, which
-        // drawing token by token finds out.
-        let verdicts: Vec<Vec<Choice>> = backend.call(|sampler| {
-            let verdicts = sampler.verify(logits, &drafts, rule)?.iter();
-            let draws = verdicts.map(|verdict| verdict.into_iter().flat_map(|v| v.draws()));
-            Ok(draws
-                .map(|draws| draws.map(Choice::from).collect())
-                .collect())
-        })?;
-        for (turn, choices) in turns.into_iter().zip(verdicts) {
-            step.requests[turn.request].attempt(|request| {
-                for mut choice in choices {
-                    if turn.is_open {
-                        choice.row = request.record(logits, turn.next_row())?;
-                        turn.accept(request, choice)?;
-                    }
-                }
-                Ok(())
-            });
-        }
-        Ok(())
+    /// Takes a drafted token, and returns whether another can follow it.
+    fn goes_on_after(&mut self, token: u32, request: &mut Request) -> bool {
+        self.unread = vec![token];
+        self.room > 1
+            && !request.plan.is_last(token)
+            && self.guide.as_mut().is_none_or(|guide| {
+                guide.push(token);
+                request.can_afford_a_mask() && guide.make_mask(&mut request.mask_debt).is_ok()
+            })
     }
 }
 
-/// The verifier has one mask for all positions, and no processors.
-fn is_verifiable(request: &Request) -> bool {
-    request.plan.params.guided_decoding.is_none() && !request.plan.is_processed()
+/// Gives a draft to every turn that can use one.
+pub(super) fn propose(batch: &mut Batch, resources: &mut Resources) {
+    let Some(model) = resources.draft_model.as_deref_mut() else {
+        return;
+    };
+    let writer =
+        |(place, turn): (_, &Turn)| Writer::new(&batch.requests[turn.request], turn, place);
+    let mut writers: Vec<_> = batch.turns.iter().enumerate().filter_map(writer).collect();
+    while !writers.is_empty() {
+        if let Err(error) = extend(&mut writers, batch, model, resources.backend) {
+            for writer in writers.drain(..) {
+                batch.requests[batch.turns[writer.turn].request].fail(error.clone());
+            }
+        }
+        writers.retain(|writer| writer.room > 0);
+    }
+    // The drafts were drawn in the branches' own slots, to have their penalties and their noise.
+    for turn in batch.turns.iter_mut().filter(|turn| !turn.draft.is_empty()) {
+        turn.proposal = Proposal::chain(&turn.draft);
+        batch.requests[turn.request].attempt(|request| {
+            let (slot, count) = (request.branches[turn.branch].slot, turn.draft.len());
+            (resources.backend).call(|sampler| sampler.roll_back(slot, count))
+        });
+    }
+}
+
+/// Calls the draft model once, and adds a token to each draft.
+fn extend(
+    writers: &mut [Writer],
+    batch: &mut Batch,
+    model: &mut dyn Model,
+    backend: &mut Backend,
+) -> Result<()> {
+    let (mut inputs, mut pairs) = (Vec::new(), Vec::new());
+    for (row, writer) in writers.iter().enumerate() {
+        let turn = &batch.turns[writer.turn];
+        let branch = &mut batch.requests[turn.request].branches[turn.branch];
+        if let Some(mask) = writer.guide.as_ref().and_then(Guide::mask) {
+            backend.call(|sampler| sampler.set_mask(branch.slot, Some(mask)))?;
+        }
+        branch.draft_cached += writer.unread.len();
+        inputs.push(Input::new(branch.sequence, &writer.unread));
+        pairs.push(match writer.room {
+            0 => Pair::SKIP,
+            _ => Pair::new(row, branch.slot),
+        });
+    }
+    let logits = forward(model, &inputs, backend.vocab())?;
+    let tokens: Vec<_> =
+        backend.call(|sampler| Ok(sampler.sample(logits, &pairs)?.tokens().collect()))?;
+
+    for (row, (writer, token)) in writers.iter_mut().zip(tokens).enumerate() {
+        let turn = &mut batch.turns[writer.turn];
+        let request = &mut batch.requests[turn.request];
+        // A bad row of the draft model only cuts the draft short.
+        let Ok(token) = token else {
+            writer.room = 0;
+            continue;
+        };
+        turn.draft.push(token);
+        if rule_of(request) == Some(DraftRule::Rejection) {
+            turn.draft_logits.extend(logits.row_to_vec(row)?);
+        }
+        writer.room = match writer.goes_on_after(token, request) {
+            true => writer.room - 1,
+            false => 0,
+        };
+    }
+    Ok(())
+}
+
+/// Settles whole drafts in one call. The turns that this leaves open are drawn token by token.
+pub(super) fn verify(batch: &mut Batch, logits: Logits, backend: &mut Backend) -> Result<()> {
+    let is_due = |turn: &&mut Turn| {
+        let request = &batch.requests[turn.request];
+        !turn.draft.is_empty() && !request.has_failed() && rule_of(request).is_some()
+    };
+    let turns: Vec<_> = batch.turns.iter_mut().filter(is_due).collect();
+    let Some(first) = turns.first() else {
+        return Ok(());
+    };
+    let (mut drafts, mut draft_logits) = (Vec::new(), Vec::new());
+    for turn in &turns {
+        let slot = batch.requests[turn.request].branches[turn.branch].slot;
+        let draft_row = draft_logits.len() / logits.vocab();
+        drafts.push(Draft::new(slot, &turn.draft, turn.row).with_draft_row(draft_row));
+        draft_logits.extend(&turn.draft_logits);
+    }
+    // The rule is the generator's, so all these turns share it.
+    let rule = match rule_of(&batch.requests[first.request]) {
+        Some(DraftRule::Rejection) => {
+            Acceptance::Rejection(Logits::new::<f32>(&draft_logits, logits.vocab())?)
+        }
+        _ => Acceptance::Match,
+    };
+    // A draft with a bad row gives no tokens here. That row may lie past the end of the output,
+    // which drawing token by token then finds out.
+    let verdicts: Vec<Vec<Choice>> = backend.call(|sampler| {
+        let verdicts = sampler.verify(logits, &drafts, rule)?.iter();
+        let draws = verdicts.map(|verdict| verdict.into_iter().flat_map(|v| v.draws()));
+        Ok(draws
+            .map(|draws| draws.map(Choice::from).collect())
+            .collect())
+    })?;
+    for (turn, choices) in turns.into_iter().zip(verdicts) {
+        batch.requests[turn.request].attempt(|request| {
+            for choice in choices {
+                if turn.is_open {
+                    turn.accept(request, choice, logits)?;
+                }
+            }
+            Ok(())
+        });
+    }
+    Ok(())
+}
+
+/// The rule by which the sampler checks a request's drafts whole, if it does.
+fn rule_of(request: &Request) -> Option<DraftRule> {
+    let drafting = (request.plan.drafting).filter(|_| request.plan.verifies_drafts_whole());
+    drafting.map(|drafting| drafting.rule)
 }

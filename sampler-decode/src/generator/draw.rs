@@ -1,24 +1,14 @@
 //! One draw for a number of turns, with their masks and processors.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use sampler_host::{Draw, Draws, Logits, Pair, RowError, StagedRows};
+use sampler_host::{Draws, Logits, Pair, RowError, StagedRows};
 
 use super::backend::Backend;
-use super::completion::Choice;
 use super::request::Request;
-use super::step::Turn;
-use crate::{Error, History, LogitsProcessor, Result, TokenLogprobs};
-
-impl From<Draw<'_>> for Choice {
-    fn from(draw: Draw) -> Self {
-        Self {
-            logprobs: TokenLogprobs::of(draw),
-            kept: draw.kept(),
-            row: None,
-        }
-    }
-}
+use super::turn::{Choice, Turn};
+use crate::{Error, History, LogitsProcessor, Result};
 
 /// Draws from each turn's next row. A processor's error fails the requests whose rows it had.
 pub(super) fn draw(
@@ -30,9 +20,9 @@ pub(super) fn draw(
     let mut pairs = Vec::with_capacity(turns.len());
     for turn in turns {
         let request = &requests[turn.request];
-        let slot = request.lanes[turn.lane].slot;
-        if let Some(guide) = &request.completion(turn.lane).guide {
-            backend.call(|sampler| sampler.set_mask(slot, Some(&guide.mask)))?;
+        let slot = request.branches[turn.branch].slot;
+        if let Some(mask) = request.completion(turn.branch).mask() {
+            backend.call(|sampler| sampler.set_mask(slot, Some(mask)))?;
         }
         pairs.push(Pair::new(turn.next_row(), slot));
     }
@@ -57,9 +47,11 @@ pub(super) fn draw(
 
 /// The processors of one draw.
 struct Hooks<'a> {
-    /// The turn of each staged row. Those of the batched processor come first, to lie together.
+    /// The turns whose rows are processed. Those of the batched processor come first, since it
+    /// takes its rows as one range.
     opted: Vec<usize>,
-    histories: Vec<History<'a>>,
+    /// For each of those, its request, its branch's index and its output.
+    texts: Vec<(&'a Request, usize, Cow<'a, [u32]>)>,
     /// In the order in which they run, each with its staged rows.
     calls: Vec<(&'a LogitsProcessor, Range<usize>)>,
 }
@@ -81,17 +73,13 @@ impl<'a> Hooks<'a> {
         let rows = 0..opted.iter().filter_map(batched).count();
         calls.extend(opted.first().and_then(batched).map(|all| (all, rows)));
 
-        let history = |&turn: &usize| {
-            let (request, lane) = (request(turn), turns[turn].lane);
-            History {
-                request_id: request.id,
-                index: request.lanes[lane].index,
-                prompt: &request.plan.prompt,
-                output: &request.completion(lane).tokens,
-            }
+        let text = |&turn: &usize| {
+            let (request, branch) = (request(turn), turns[turn].branch);
+            let output = request.completion(branch).transcript.tokens_since(0);
+            (request, request.branches[branch].index, output)
         };
         Self {
-            histories: opted.iter().map(history).collect(),
+            texts: opted.iter().map(text).collect(),
             opted,
             calls,
         }
@@ -99,9 +87,16 @@ impl<'a> Hooks<'a> {
 
     /// Returns the turns whose processors failed.
     fn run(&self, staged: &mut StagedRows) -> Vec<(usize, Error)> {
+        let histories = self.texts.iter().map(|(request, index, output)| History {
+            request_id: request.id,
+            index: *index,
+            prompt: &request.plan.prompt,
+            output,
+        });
+        let histories: Vec<_> = histories.collect();
         let mut failures = Vec::new();
         for (processor, rows) in &self.calls {
-            if let Err(error) = processor.run(staged, rows.start, &self.histories[rows.clone()]) {
+            if let Err(error) = processor.run(staged, rows.start, &histories[rows.clone()]) {
                 let error = Error::Processor(error.into());
                 let turns = self.opted[rows.clone()].iter();
                 failures.extend(turns.map(|&turn| (turn, error.clone())));

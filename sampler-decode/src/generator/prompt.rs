@@ -3,7 +3,8 @@
 use sampler_host::Logits;
 
 use super::backend::Backend;
-use super::plan::{Plan, Planner};
+use super::plan::Plan;
+use super::setup::Setup;
 use crate::{Error, GenerationParams, ModelInfo, Result, Tensor, TokenLogprobs};
 
 /// What a request continues. Strings and lists of ids convert into it.
@@ -42,16 +43,17 @@ impl<const N: usize> From<[u32; N]> for Prompt {
 }
 
 impl Prompt {
-    pub(super) fn into_ids(self, params: &GenerationParams, planner: &Planner) -> Result<Vec<u32>> {
+    pub(super) fn into_ids(self, params: &GenerationParams, setup: &Setup) -> Result<Vec<u32>> {
         let mut ids = match self {
-            Self::Text(text) => planner.tokenizer.encode(&text, params.add_special_tokens)?,
+            Self::Text(text) => setup.tokenizer.encode(&text, params.add_special_tokens)?,
             Self::Tokens(ids) => ids,
         };
         let kept = params.truncate_prompt_tokens.unwrap_or(ids.len());
         ids.drain(..ids.len().saturating_sub(kept));
+        ids.shrink_to_fit();
         // What an encoder reads takes no room from the output.
-        let room = usize::from(!planner.info.has_encoder);
-        check_ids(&ids, room, &planner.info).map_err(Error::Prompt)?;
+        let room = usize::from(!setup.info.has_encoder);
+        check_ids(&ids, room, &setup.info).map_err(Error::Prompt)?;
         Ok(ids)
     }
 }
@@ -82,12 +84,12 @@ pub(super) struct PromptReport {
 }
 
 impl PromptReport {
-    pub fn new(token_ids: Vec<u32>, states: Option<Tensor>, params: &GenerationParams) -> Self {
+    pub fn new(token_ids: Vec<u32>, params: &GenerationParams) -> Self {
         Self {
             token_ids,
             logprobs: params.prompt_logprobs.map(|_| Vec::new()),
             logits: params.return_context_logits.then(Tensor::no_rows),
-            encoder_output: states.filter(|_| params.return_encoder_output),
+            encoder_output: None,
         }
     }
 
@@ -111,6 +113,7 @@ impl PromptReport {
             }
         }
         if let Some(logits) = &mut self.logits {
+            (logits.values).reserve_exact((plan.prompt.len() - position) * plan.vocab);
             for row in 0..rows.rows() {
                 logits.push_row(&rows.row_to_vec(row)?);
             }

@@ -1,13 +1,12 @@
 //! Turns a request's state into events.
 
-use std::collections::BTreeMap;
-
 use super::completion::{Completion, Sent};
 use super::plan::Plan;
 use super::request::{Outputs, Request};
+use super::transcript::Segment;
 use crate::{
-    CompletionOutput, Delta, Error, Event, FinishReason, PerfMetrics, RequestId, RequestOutput,
-    Result, Tensor, TokenLogprobs,
+    CompletionOutput, Delta, Error, Event, FinishReason, GenerationParams, PerfMetrics, RequestId,
+    RequestOutput, Result, Tensor,
 };
 
 impl Request {
@@ -31,8 +30,11 @@ impl Request {
     }
 
     fn into_output(self, events: &mut Vec<Event>) -> Result<RequestOutput> {
-        let mut best = best(self.outputs, self.plan.params.n);
-        (best.iter_mut()).for_each(|completion| completion.finish(FinishReason::Cancelled));
+        let mut best = best(self.outputs, &self.plan.params);
+        for completion in &mut best {
+            completion.finish(FinishReason::Cancelled);
+            completion.transcript.gather();
+        }
         send(&mut best, self.id, &self.plan, events);
 
         let (latency, counts) = (self.submitted.elapsed(), self.metrics);
@@ -52,13 +54,19 @@ impl Request {
             context_logits: self.prompt.logits,
             encoder_output: self.prompt.encoder_output,
             pad_id: self.plan.pad_id,
+            unenforced: self.unenforced,
         })
     }
 }
 
 /// The `n` completions to return.
-fn best(outputs: Outputs, n: usize) -> Vec<Completion> {
+fn best(outputs: Outputs, params: &GenerationParams) -> Vec<Completion> {
+    let n = params.n;
     match outputs {
+        Outputs::Unstarted(mut empty) => {
+            empty.finish(FinishReason::Cancelled);
+            vec![*empty; if params.use_beam_search { 1 } else { n }]
+        }
         Outputs::Sampled(mut all) => {
             if all.len() > n {
                 all.sort_by(|a, b| b.cumulative_logprob.total_cmp(&a.cumulative_logprob));
@@ -82,11 +90,13 @@ fn best(outputs: Outputs, n: usize) -> Vec<Completion> {
     }
 }
 
+/// Each completion must have its whole transcript in `latest`.
 fn send(completions: &mut [Completion], id: RequestId, plan: &Plan, events: &mut Vec<Event>) {
     for (index, completion) in completions.iter_mut().enumerate() {
+        let whole = &completion.transcript.latest;
         let now = Sent {
-            tokens: completion.tokens.len(),
-            bytes: completion.text.len(),
+            tokens: whole.tokens.len(),
+            bytes: whole.text.len(),
             is_finished: completion.is_finished(),
         };
         let sent = std::mem::replace(&mut completion.sent, now);
@@ -94,9 +104,9 @@ fn send(completions: &mut [Completion], id: RequestId, plan: &Plan, events: &mut
             events.push(Event::Delta(Delta {
                 request_id: id,
                 index,
-                token_ids: completion.tokens[sent.tokens..].to_vec(),
-                text: text(completion, sent.bytes, plan),
-                logprobs: logprobs(completion, sent.tokens, plan),
+                token_ids: whole.tokens[sent.tokens..].to_vec(),
+                text: shown(&whole.text[sent.bytes..], plan),
+                logprobs: (plan.params.logprobs).map(|_| whole.logprobs[sent.tokens..].to_vec()),
                 finish_reason: completion.finish_reason,
             }));
         }
@@ -104,58 +114,64 @@ fn send(completions: &mut [Completion], id: RequestId, plan: &Plan, events: &mut
 }
 
 /// The text is kept even without `detokenize`, since stop strings need it.
-fn text(completion: &Completion, from: usize, plan: &Plan) -> String {
+fn shown(text: &str, plan: &Plan) -> String {
     match plan.params.detokenize {
-        true => completion.text[from..].to_owned(),
+        true => text.to_owned(),
         false => String::new(),
     }
 }
 
-fn logprobs(completion: &Completion, from: usize, plan: &Plan) -> Option<Vec<TokenLogprobs>> {
-    let choices = completion.choices[from..].iter();
-    (plan.params.logprobs).map(|_| choices.map(|choice| choice.logprobs.clone()).collect())
-}
-
+/// The large results are moved, so that they are never held twice.
 fn output(
     completion: Completion,
     plan: &Plan,
     metrics: Option<PerfMetrics>,
 ) -> Result<CompletionOutput> {
     let params = &plan.params;
-    let choices = || completion.choices.iter();
-    let records = || choices().flat_map(|choice| &choice.row);
-    let mut additional_outputs = BTreeMap::new();
-    for (place, name) in params.additional_model_outputs.iter().enumerate() {
-        let rows = records().flat_map(|record| record.additional.get());
-        let tensor = stack(name, rows.map(|values| &values[place]))?;
-        additional_outputs.insert(name.clone(), tensor);
+    let Segment {
+        mut tokens,
+        text,
+        logprobs,
+        kept,
+        logits,
+        additional,
+    } = completion.transcript.latest;
+    let mut tensors = vec![Tensor::no_rows(); params.additional_model_outputs.len()];
+    for row in additional {
+        let outputs = row
+            .get()
+            .into_iter()
+            .flatten()
+            .zip(&params.additional_model_outputs);
+        for (tensor, (values, name)) in tensors.iter_mut().zip(outputs) {
+            if !tensor.push_row(values) {
+                return Err(Error::model(format!(
+                    "its output {name:?} changed its length"
+                )));
+            }
+        }
     }
-    let logits = || stack("logits", records().map(|record| &record.logits));
-    let start = if params.exclude_input_from_output {
-        plan.prompt.len()
-    } else {
-        0
+    let names = params.additional_model_outputs.iter().cloned();
+    let generation_logits = match tokens.len() {
+        0 => Tensor::no_rows(),
+        rows => Tensor {
+            shape: vec![rows, plan.vocab],
+            values: logits,
+        },
     };
+    if !params.exclude_input_from_output {
+        tokens = [&plan.prompt[..], &tokens].concat();
+    }
     Ok(CompletionOutput {
-        token_ids: completion.since(start, plan),
-        text: text(&completion, 0, plan),
+        token_ids: tokens,
+        text: shown(&text, plan),
         finish_reason: completion.finish_reason.unwrap_or(FinishReason::Cancelled),
-        stop_reason: completion.stop_reason.clone(),
+        stop_reason: completion.stop_reason,
         cumulative_logprob: completion.cumulative_logprob,
-        logprobs: logprobs(&completion, 0, plan),
-        kept: (params.count_kept).then(|| choices().flat_map(|choice| choice.kept).collect()),
-        generation_logits: params.return_generation_logits.then(logits).transpose()?,
-        additional_outputs,
+        logprobs: params.logprobs.map(|_| logprobs),
+        kept: params.count_kept.then_some(kept),
+        generation_logits: params.return_generation_logits.then_some(generation_logits),
+        additional_outputs: names.zip(tensors).collect(),
         request_perf_metrics: metrics,
     })
-}
-
-fn stack<'a>(name: &str, mut rows: impl Iterator<Item = &'a Vec<f32>>) -> Result<Tensor> {
-    let mut tensor = Tensor::no_rows();
-    match rows.all(|row| tensor.push_row(row)) {
-        true => Ok(tensor),
-        false => Err(Error::model(format!(
-            "its output {name:?} changed its length"
-        ))),
-    }
 }

@@ -117,6 +117,9 @@ parameters! {
         logprobs: Option<u32>,
         /// Which distribution `logprobs` and the cumulative log-probability describe.
         logprobs_mode: LogprobsMode,
+        /// Returns each output's `cumulative_logprob`, for which every row must be weighed in full.
+        /// True by default. `logprobs`, beams and `best_of` above `n` need it anyway.
+        return_cumulative_logprob: bool = true,
         /// Returns how many tokens the filters kept for each generated token.
         count_kept: bool,
         /// Log-probabilities for each prompt token but the first, always from the model's own logits.

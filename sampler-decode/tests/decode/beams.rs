@@ -252,3 +252,58 @@ fn early_stopping_has_three_degrees_of_patience() {
     };
     assert_eq!((best(1), best(0)), (vec![END], vec![1, 1, END]));
 }
+
+/// A generator whose token `i` is the text "i;".
+fn numbered(model: Toy) -> Generator<Toy> {
+    let pieces = (0..model.info.vocab_size).map(|id| Piece::text(&format!("{id};")));
+    Generator::new(model, Tokenizer::from_pieces(pieces)).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(12))]
+
+    #[test]
+    fn asking_beams_for_few_candidates_first_changes_nothing(
+        width in 17..70_usize, model in 0..1000_u32, sharpness in 0.1..4.0_f32,
+        diversity in 0.0..0.05_f32, stop in prop::sample::select(&["x", "1;", "1"][..]),
+    ) {
+        let law = move |text: &[u32]| scrambled((model, text), 300).iter().map(|logit| logit * sharpness).collect();
+        let request = beams(json!({
+            "n": width, "max_tokens": 4, "stop": stop, "stop_token_ids": [2, 3], "early_stopping": 2,
+            "beam_search_diversity_rate": diversity, "logprobs": 2, "logprobs_mode": "processed",
+        }));
+        // With a processor, every beam offers all its candidates at once.
+        let idle = sampler_decode::LogitsProcessor::new(|_, _| Ok(()));
+        let [found, expected] = [request.clone(), request.logits_processor([idle])]
+            .map(|request| run(&mut numbered(Toy::new(300, law)), [5], &request));
+        prop_assert_eq!(found, expected);
+    }
+}
+
+#[test]
+fn beams_go_on_past_more_stop_ids_than_a_draw_reports() {
+    // The 1,500 stop ids are the likeliest tokens, though a long output scores better.
+    let row: Vec<f32> = (0..2000).map(|id| id as f32 / -1000.0).collect();
+    let (logprobs, law) = (log_softmax(&row), move |_: &[u32]| row.clone());
+    let mut generator = numbered(Toy::new(2000, law));
+    let request =
+        beams(json!({"best_of": 2, "max_tokens": 3, "length_penalty": 2, "early_stopping": 2}))
+            .stop_token_ids(0..1500);
+    let best = &run(&mut generator, [5], &request).outputs[0];
+    assert_eq!(best.token_ids, [1500, 1500, END]);
+    assert_near(
+        best.cumulative_logprob as f32,
+        2.0 * logprobs[1500] + logprobs[0],
+    );
+
+    let idle = sampler_decode::LogitsProcessor::new(|_, _| Ok(()));
+    let processed = request.clone().logits_processor([idle]);
+    crate::assert_refused(
+        generator.generate([5], &processed),
+        "fill the 1024 candidates",
+    );
+    crate::assert_refused(
+        generator.generate([5], &request.best_of(17)),
+        "the limit `rows`",
+    );
+}

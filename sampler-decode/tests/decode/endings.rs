@@ -176,3 +176,48 @@ fn a_prompt_gets_its_special_tokens_and_loses_its_start_on_request() {
         );
     }
 }
+
+#[test]
+fn padding_is_never_drawn() {
+    // The model likes its 30 columns of padding best.
+    let padded = || {
+        Toy::new(VOCAB + 30, |text| {
+            let mut row = crate::toy::scrambled(text, VOCAB);
+            row.resize(VOCAB + 30, 9.0);
+            row
+        })
+    };
+    let drafting = || Generator::builder(padded(), tokenizer()).draft_model(padded(), 3);
+    for json in [
+        json!({}),
+        json!({"temperature": 1, "n": 3}),
+        json!({"use_beam_search": true, "n": 3}),
+        json!({"lookahead_config": {}}),
+        #[cfg(feature = "guided")]
+        json!({"guided_decoding": {"regex": "(?s).*"}, "top_k": 3}),
+    ] {
+        let request = params(json).max_tokens(400).min_tokens(400);
+        let expected = run(&mut generator(Toy::chaotic()), "a", &request).outputs;
+        let found = run(&mut drafting().build().unwrap(), "a", &request).outputs;
+        assert!(
+            found
+                .iter()
+                .map(|o| &o.token_ids)
+                .eq(expected.iter().map(|o| &o.token_ids))
+        );
+    }
+
+    let first =
+        |mut generator, json| run(&mut generator, [2], &params(json)).outputs[0].token_ids[0];
+    let padding = VOCAB as u32;
+    assert_eq!(
+        first(generator(padded()), json!({"end_id": padding + 7})),
+        padding + 7
+    );
+    assert_eq!(
+        first(drafting().draws_padding(true).build().unwrap(), json!({})),
+        padding
+    );
+    let without_text = Generator::new(padded(), Tokenizer::from_pieces([])).unwrap();
+    assert_eq!(first(without_text, json!({})), padding);
+}

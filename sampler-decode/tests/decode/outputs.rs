@@ -239,3 +239,31 @@ fn the_settings_that_tensorrt_llm_shows_do_what_they_say() {
     let repeats = |ids: &[u32]| ids.windows(3).collect::<HashSet<_>>().len() < ids.len() - 2;
     assert!(repeats(&greedy.token_ids) && !repeats(&varied.token_ids));
 }
+
+#[test]
+fn declining_the_cumulative_logprob_changes_nothing_else() {
+    for (json, is_needed_anyway) in [
+        (json!({"temperature": 1, "n": 2, "count_kept": true}), false),
+        (json!({"top_p": 0.9, "logprobs_mode": "processed"}), false),
+        (json!({"temperature": 1, "best_of": 3}), true),
+        (json!({"logprobs": 0}), true),
+        (json!({"use_beam_search": true, "n": 2}), true),
+    ] {
+        let drafting = || {
+            let builder = Generator::builder(Toy::repetitive(0), tokenizer());
+            builder.draft_model(Toy::repetitive(1), 2).build().unwrap()
+        };
+        let expected = run(&mut drafting(), "a", &params(json.clone())).outputs;
+        let declining = params(json).return_cumulative_logprob(false);
+        let mut found = run(&mut drafting(), "a", &declining).outputs;
+        for (found, expected) in found
+            .iter_mut()
+            .zip(&expected)
+            .filter(|_| !is_needed_anyway)
+        {
+            assert!(json!(found)["cumulative_logprob"].is_null());
+            found.cumulative_logprob = expected.cumulative_logprob;
+        }
+        assert_eq!(found, expected);
+    }
+}

@@ -147,3 +147,16 @@ fn a_sampler_that_cannot_grow_fails_only_the_request_that_needed_it() {
             .all(|result| result.unwrap().outputs == expected)
     );
 }
+
+#[test]
+fn a_wrapped_error_is_the_source() {
+    use std::error::Error as _;
+    let failing = sampler_decode::LogitsProcessor::new(|_, _| Err(std::fmt::Error.into()));
+    let request = params(json!({})).logits_processor([failing]);
+    let error = generator(Toy::chaotic())
+        .generate("a", &request)
+        .unwrap_err();
+    assert!(error.source().unwrap().is::<std::fmt::Error>());
+    let error = Error::from(sampler_host::Error::OutOfMemory(1));
+    assert!(error.source().unwrap().is::<sampler_host::Error>());
+}

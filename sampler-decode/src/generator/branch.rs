@@ -1,4 +1,5 @@
-//! What a live sequence holds in the sampler and in the models.
+//! A branch: one sequence that is being decoded, with its slot in the sampler and its caches in
+//! the models.
 
 use sampler_host::{Logits, SlotId};
 
@@ -20,17 +21,17 @@ impl Resources<'_> {
         SequenceId(*self.next_sequence - 1)
     }
 
-    pub fn release(&mut self, lane: Lane) {
+    pub fn release(&mut self, branch: Branch) {
         // Only a device that has failed refuses this, and it then fails the next draw as well.
-        _ = self.backend.call(|sampler| sampler.remove(lane.slot));
-        self.model.release(lane.sequence);
+        _ = self.backend.call(|sampler| sampler.remove(branch.slot));
+        self.model.release(branch.sequence);
         if let Some(draft_model) = &mut self.draft_model {
-            draft_model.release(lane.sequence);
+            draft_model.release(branch.sequence);
         }
     }
 }
 
-pub(super) struct Lane {
+pub(super) struct Branch {
     /// Which of its request's completions, or live beams, it follows.
     pub index: usize,
     pub slot: SlotId,
@@ -40,12 +41,12 @@ pub(super) struct Lane {
     pub cached: usize,
     /// How many the draft model has.
     pub draft_cached: usize,
-    /// How many tokens it has drawn.
+    /// How many tokens it has drawn, counting a stop id that its output leaves out.
     pub drawn: usize,
     pub lookahead: Option<Lookahead>,
 }
 
-impl Lane {
+impl Branch {
     pub fn new(index: usize, slot: SlotId, sequence: SequenceId) -> Self {
         Self {
             index,
@@ -58,15 +59,14 @@ impl Lane {
         }
     }
 
-    /// Starts its cache as a copy of another lane's, which holds `cached` tokens.
-    pub fn inherit(
-        &mut self,
-        parent: SequenceId,
-        cached: usize,
-        resources: &mut Resources,
-    ) -> Result<()> {
-        self.cached = cached;
-        (resources.model.fork(parent, self.sequence)).map_err(Error::model)
+    /// Starts its caches as copies of another branch's.
+    pub fn inherit(&mut self, parent: &Self, resources: &mut Resources) -> Result<()> {
+        (self.cached, self.draft_cached) = (parent.cached, parent.draft_cached);
+        (resources.model.fork(parent.sequence, self.sequence)).map_err(Error::model)?;
+        if let (Some(model), true) = (&mut resources.draft_model, self.draft_cached > 0) {
+            (model.fork(parent.sequence, self.sequence)).map_err(Error::model)?;
+        }
+        Ok(())
     }
 
     /// Drops from the caches whatever lies past the first `len` tokens: a rejected draft.
