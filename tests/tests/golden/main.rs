@@ -2,6 +2,9 @@
 //!
 //! This binary is small so that it can also run under an emulator of another processor.
 
+mod shortcuts;
+mod stored;
+
 use std::fmt::Write;
 
 use sampler_host::{Acceptance, Draft, Logits, LogprobsMode, Sampler, SamplingParams, Sequence};

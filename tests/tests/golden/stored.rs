@@ -1,0 +1,104 @@
+//! What release 0.1.0 wrote for parameters, sequences and samplers, in JSON and in postcard.
+//!
+//! postcard knows fields only by their position. Every value is followed by other data, so a
+//! reader that takes a byte too many or too few is caught.
+
+use std::fmt::Debug;
+
+use sampler_host::{Sampler, SamplingParams, SamplingParamsBuilder, Sequence};
+use sampler_tests::fixtures;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::every_edit;
+
+const FOLLOWING: (u8, u32) = (1, 0xfeed_f00d);
+const ROW: [f32; 8] = [0.5, 1.0, 0.0, 1.5, 0.25, 2.0, -1.0, 0.75];
+
+/// What the fixture holds for a value in a format.
+fn pinned(name: &str, format: &str) -> String {
+    let lines = String::from_utf8(fixtures::read("golden/stored-v1.txt")).unwrap();
+    let start = format!("{name}, {format}: ");
+    let found = lines.lines().find_map(|line| line.strip_prefix(&start));
+    found.unwrap_or_default().to_owned()
+}
+
+fn to_hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn from_hex(hex: &str) -> Vec<u8> {
+    let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+    (0..hex.len()).step_by(2).map(byte).collect()
+}
+
+/// Checks that the pinned forms open as `value`, as far as `view` shows, and that it is still
+/// written so, for the sake of a reader that runs the older release.
+fn check<T, V>(name: &str, value: &T, view: impl Fn(&T) -> V)
+where
+    T: Serialize + DeserializeOwned,
+    V: Debug + PartialEq,
+{
+    let written = (value, FOLLOWING);
+    let (json, hex) = (pinned(name, "json"), pinned(name, "postcard"));
+    assert_eq!(serde_json::to_string(&written).unwrap(), json, "{name}");
+    assert_eq!(to_hex(&postcard::to_allocvec(&written).unwrap()), hex, "{name}");
+
+    // A database or a `Value` may return the keys in another order.
+    let sorted: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let opened: [(T, (u8, u32)); 3] = [
+        serde_json::from_str(&json).unwrap(),
+        serde_json::from_value(sorted).unwrap(),
+        postcard::from_bytes(&from_hex(&hex)).unwrap(),
+    ];
+    for (opened, following) in opened {
+        assert_eq!((view(&opened), following), (view(value), FOLLOWING), "{name}");
+    }
+}
+
+/// Every field of version 1, each with a value of its own.
+fn every_field() -> SamplingParamsBuilder {
+    let fields = every_edit().fields.embedding_bias([0.5, f32::NEG_INFINITY]);
+    fields.end_id(9).stop_token_ids([31, 32]).logprobs(3)
+}
+
+#[test]
+fn parameters() {
+    let unchecked = SamplingParams::builder().top_p(7.0).count_kept(true);
+    check("default builder", &SamplingParams::builder(), Clone::clone);
+    check("unchecked builder", &unchecked, Clone::clone);
+    check("full builder", &every_field(), Clone::clone);
+    check("default params", &SamplingParams::default(), Clone::clone);
+    check("full params", &every_field().build().unwrap(), Clone::clone);
+}
+
+#[test]
+fn sequences() {
+    let full = every_edit().masked(&[0xf0, 7]).sequence().with_step(900);
+    check("new sequence", &Sequence::new(SamplingParams::default()), Clone::clone);
+    check("full sequence", &full, Clone::clone);
+}
+
+#[test]
+fn samplers() {
+    // What an accepted token does shows whether the prompt was open and whether a draw was pending.
+    let future = |sampler: &Sampler| {
+        let mut sampler = sampler.clone();
+        let takes_other_vocab = sampler.penalized_logits(&ROW[1..]).is_ok();
+        sampler.accept(2).unwrap();
+        (takes_other_vocab, sampler.sample(&ROW).unwrap(), sampler.to_sequence())
+    };
+    let fields = SamplingParams::builder().temperature(0.9).frequency_penalty(0.25);
+    let mut sampler = Sampler::with_params(fields.seed(7).build().unwrap());
+    sampler.accept(5).unwrap();
+    check("sampler in its prompt", &sampler, future);
+
+    let resumed = Sampler::from_sequence(sampler.to_sequence().with_output([3]));
+    check("resumed sampler", &resumed, future);
+
+    sampler.set_mask(Some(&[253])).unwrap();
+    let token = sampler.sample(&ROW).unwrap();
+    sampler.accept(token).unwrap();
+    sampler.sample(&ROW).unwrap();
+    check("running sampler", &sampler, future);
+}
