@@ -1,17 +1,17 @@
 //! The definition of a draw, done the slow way: edit, sort, softmax in f64, cut, and race every token.
 //!
-//! It keeps no state between draws and shares no arithmetic with the product, except that the race
-//! takes each token's noise from it. The statistical tests check that noise.
+//! It keeps no state between draws, and takes nothing from the product but its data types.
 
 mod edit;
+mod noise;
 mod race;
 mod rejection;
 mod softmax;
 
 use sampler_host::{LogprobsMode, RowError, TokenLogprob};
-use sampler_kernels::noise::Purpose;
 
 pub use edit::{edit, edit_with};
+use noise::{Noise, Purpose};
 pub use softmax::Softmax;
 
 use crate::{Outcome, Report, Request};
@@ -53,7 +53,7 @@ impl<'a> Expected<'a> {
         let winners = race::winners(
             &self.processed,
             counts,
-            race::noise(self.request, Purpose::Draw),
+            Noise::new(self.request, Purpose::Draw),
         );
         assert!(
             winners.contains(&report.token),

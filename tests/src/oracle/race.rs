@@ -2,19 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use sampler_kernels::noise::{Noise, Purpose};
-
 use super::Softmax;
-use crate::Request;
-
-/// The noise of the request's next step.
-pub fn noise(request: &Request, purpose: Purpose) -> Noise {
-    let (seed, step) = (
-        request.fields.seed.unwrap_or(0),
-        request.output.len() as u32,
-    );
-    Noise::new(seed, request.index, step, purpose)
-}
+use super::noise::Noise;
 
 /// The winner among the best `n` tokens, for each `n` in `counts`.
 pub fn winners(row: &Softmax, counts: RangeInclusive<usize>, noise: Noise) -> Vec<u32> {

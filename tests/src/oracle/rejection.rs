@@ -1,7 +1,6 @@
 //! One position of rejection sampling, with the noise of each purpose.
 
-use sampler_kernels::noise::Purpose;
-
+use super::noise::{Noise, Purpose};
 use super::{Expected, race};
 
 /// How far `ln(q / p)` may be off, beside the rounding of its two terms.
@@ -10,7 +9,7 @@ const TOLERANCE: f64 = 2e-5;
 impl Expected<'_> {
     /// Panics unless `token` is the one to follow a wholly accepted draft.
     pub fn check_bonus(&self, token: u32) {
-        let noise = race::noise(self.request, Purpose::Bonus);
+        let noise = Noise::new(self.request, Purpose::Bonus);
         let winners = race::winners(&self.processed, self.processed.counts(), noise);
         assert!(
             winners.contains(&token),
@@ -30,14 +29,14 @@ impl Expected<'_> {
             (_, f64::NEG_INFINITY) => f64::NEG_INFINITY,
             (p, q) => q - p + side * (TOLERANCE - (p + q) * 1e-12),
         };
-        let bits = race::noise(self.request, Purpose::Accept).test_bits();
-        let accepts = |side| (bits as f64 / 2f64.powi(64)).ln() < -ln_ratio(proposed, side);
+        let uniform = Noise::new(self.request, Purpose::Accept).uniform();
+        let accepts = |side| uniform.ln() < -ln_ratio(proposed, side);
         let Some(token) = redrawn else {
             return assert!(accepts(-1.0), "{proposed} should have been rejected");
         };
         assert!(!accepts(1.0), "{proposed} should have been accepted");
 
-        let noise = race::noise(self.request, Purpose::Redraw);
+        let noise = Noise::new(self.request, Purpose::Redraw);
         let score = |id: u32, side| {
             let residual = p[id as usize] + (-ln_ratio(id, side).min(0.0).exp_m1()).ln();
             residual - f64::from(noise.ln_exponential(id))
