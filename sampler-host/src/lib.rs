@@ -18,6 +18,9 @@
 //!
 //! For many, use a [`BatchSampler`]: a [`CpuSampler`], or with the feature `cuda` a
 //! `cuda::CudaSampler`.
+//!
+//! Types of `half` 2, `rayon` 1, `rand_core` 0.10 and `serde` 1 appear in this interface, so a
+//! program that passes them in needs the same major versions.
 
 mod batch;
 mod cpu;
@@ -32,8 +35,8 @@ mod state;
 mod study;
 
 pub use batch::{
-    Acceptance, BatchSampler, Capacity, DeviceRows, Draft, Draw, Draws, Logit, Logits, Processor,
-    ProcessorError, StagedRows, TokenLogprob, Verdict, Verdicts,
+    Acceptance, BatchSampler, Capacity, DeviceRows, Draft, Draw, Draws, DrawsIter, Logit, Logits,
+    Processor, ProcessorError, StagedRows, TokenLogprob, Verdict, Verdicts,
 };
 pub use cpu::{CpuSampler, InstructionSet, Threads};
 pub use error::{Error, Result, RowError};

@@ -34,7 +34,7 @@ impl DrawArgs {
         // and with ids of its own vocabulary. That is no reason to refuse it.
         let is_named = |field: &str| named.iter().any(|name| name == field);
         if params.min_tokens.is_none() && is_named("eos_token_id") {
-            (params.end_id, params.stop_token_ids) = (None, Vec::new());
+            (params.end_id, params.more_end_ids) = (None, Vec::new());
         }
         let is_idle =
             |field: &&str| is_named(field) || !["max_tokens", "pad_id", "stop"].contains(field);

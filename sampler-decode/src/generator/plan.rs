@@ -38,7 +38,7 @@ impl Plan {
     pub fn new(params: &GenerationParams, setup: &Setup, budget: Budget) -> Result<Self> {
         budget.check_rows(params.sequences())?;
         budget.check_bad_bytes(params.bad.iter().map(String::len).sum())?;
-        let mut end_ids = (params.end_id).map_or_else(|| setup.info.end_ids.clone(), |id| vec![id]);
+        let mut end_ids = params.end_ids(&setup.info.end_ids);
         let pad_id = params.pad_id.or(end_ids.first().copied());
         if params.ignore_eos {
             end_ids.clear();

@@ -61,14 +61,18 @@ impl Setup {
     pub fn check(&self, params: &GenerationParams) -> Result<()> {
         params.check()?;
         let (info, vocab) = (&self.info, self.info.vocab_size);
-        let fits = params.sampling_params()?.check_vocab(vocab);
-        fits.map_err(Error::refused_param)?;
         let is_outside = |id: Option<u32>| id.is_some_and(|id| id as usize >= vocab);
         let ids = [
             ("end_id", is_outside(params.end_id)),
+            (
+                "more_end_ids",
+                is_outside(params.more_end_ids.iter().copied().max()),
+            ),
             ("pad_id", is_outside(params.pad_id)),
         ];
         refuse_any(&ids, &format!("is outside the vocabulary of {vocab}"))?;
+        let fits = params.sampling_params()?.check_vocab(vocab);
+        fits.map_err(Error::refused_param)?;
 
         let (least, most) = (params.min_tokens.unwrap_or(0), params.max_tokens);
         let problem = format!("is {least}, which is more than `max_tokens` ({most})");

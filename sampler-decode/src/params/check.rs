@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use sampler_host::limits::MAX_LOGPROBS;
+use sampler_host::limits::{MAX_LOGPROBS, MAX_RULE_IDS};
 
 use super::GenerationParams;
 use crate::limits::{MAX_BEAM_WIDTH_STEPS, MAX_BEST_OF};
@@ -12,8 +12,17 @@ use crate::{Error, Result};
 impl GenerationParams {
     /// Checks all that can be checked without a model. A [`Generator`](crate::Generator) and
     /// [`from_json`](Self::from_json) do so themselves.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Param`] names a field that is out of its range or cannot work with another.
+    /// [`Error::Grammar`] means that `guided_decoding` is past a limit.
     pub fn check(&self) -> Result<()> {
         let is_greedy = self.sampling_params()?.is_greedy();
+        if self.more_end_ids.len() > MAX_RULE_IDS {
+            let problem = format_args!("has more ids than the limit of {MAX_RULE_IDS}");
+            return Err(Error::param("more_end_ids", problem));
+        }
         let prompt_logprobs = self.prompt_logprobs.unwrap_or(0) as usize;
         check_range("prompt_logprobs", prompt_logprobs, 0..=MAX_LOGPROBS)?;
         self.check_counts()?;
@@ -113,8 +122,20 @@ impl GenerationParams {
             ("n", is_greedy && self.n > 1),
             ("best_of", is_greedy && self.sequences() > 1),
         ];
-        let problem =
-            "above 1 would repeat one greedy output: set `temperature` or `use_beam_search`";
+        let causes = [
+            ("`temperature` 0", self.temperature == Some(0.0)),
+            ("`top_k` 1", self.top_k == Some(1)),
+            ("`top_p` 0", self.top_p == Some(0.0)),
+            ("`min_p` 1", self.min_p == Some(1.0)),
+        ];
+        let problem = match causes.iter().find(|(_, is_cause)| *is_cause) {
+            Some((cause, _)) => {
+                &format!("above 1 would repeat one output, since {cause} is greedy")
+            }
+            None => {
+                "above 1 would repeat one greedy output: set `temperature` or `use_beam_search`"
+            }
+        };
         refuse_any(&copies, problem)
     }
 }

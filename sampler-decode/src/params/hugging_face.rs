@@ -2,15 +2,17 @@
 
 use serde_json::{Map, Value};
 
-use super::json::{FromJson, mismatch};
+use super::GenerationParams;
+use super::json::{FromJson, is_like_a_parameter, mismatch};
 use crate::{Error, Result};
 
 type Fields = Map<String, Value>;
 
-/// Any of these marks an object as transformers'.
-const MARKERS: [&str; 7] = [
-    "transformers_version",
-    "_from_model_config",
+/// Only transformers itself writes these.
+const SIGNATURES: [&str; 2] = ["transformers_version", "_from_model_config"];
+
+/// These mark an object as being in transformers' words, though anyone may have written it.
+const MARKERS: [&str; 5] = [
     "do_sample",
     "num_beams",
     "bos_token_id",
@@ -19,9 +21,7 @@ const MARKERS: [&str; 7] = [
 ];
 
 /// These describe the model or transformers' own machinery, not a request.
-const SKIPPED: [&str; 15] = [
-    "transformers_version",
-    "_from_model_config",
+const SKIPPED: &[&str] = &[
     "_commit_hash",
     "bos_token_id",
     "decoder_start_token_id",
@@ -37,6 +37,9 @@ const SKIPPED: [&str; 15] = [
     "return_dict_in_generate",
 ];
 
+/// Unknown keys past this many are refused unexamined, unless transformers signed the object.
+const MOST_OWN_KEYS: usize = 64;
+
 const RENAMED: [(&str, &str); 7] = [
     ("max_new_tokens", "max_tokens"),
     ("min_new_tokens", "min_tokens"),
@@ -48,7 +51,7 @@ const RENAMED: [(&str, &str); 7] = [
 ];
 
 /// Options that have no counterpart, each with the value that turns it off. `false` counts as 0.
-const UNSUPPORTED: [(&str, f64); 20] = [
+const UNSUPPORTED: &[(&str, f64)] = &[
     ("min_length", 0.0),
     ("max_time", 0.0),
     ("typical_p", 1.0),
@@ -69,54 +72,99 @@ const UNSUPPORTED: [(&str, f64); 20] = [
     ("begin_suppress_tokens", NEVER_OFF),
     ("sequence_bias", NEVER_OFF),
     ("exponential_decay_length_penalty", NEVER_OFF),
+    ("top_h", NEVER_OFF),
+    ("dola_layers", NEVER_OFF),
+    ("constraints", NEVER_OFF),
+    ("force_words_ids", NEVER_OFF),
+    ("watermarking_config", NEVER_OFF),
 ];
 
 /// Equals no value, for the options that only `null` turns off.
 const NEVER_OFF: f64 = f64::NAN;
 
-/// Leaves any other object as it is.
-pub(super) fn translate(mut fields: Fields) -> Result<Fields> {
-    if !MARKERS.iter().any(|name| fields.contains_key(*name)) {
-        return Ok(fields);
+pub(super) fn is_config(fields: &Fields) -> bool {
+    is_signed(fields) || MARKERS.iter().any(|name| fields.contains_key(*name))
+}
+
+fn is_signed(fields: &Fields) -> bool {
+    SIGNATURES.iter().any(|name| fields.contains_key(*name))
+}
+
+/// The keys that a model's authors added for their own code, which transformers passes over.
+///
+/// An object that transformers did not sign may be a user's request. There, what looks like a
+/// misspelling or another engine's option is not among them, and so is refused.
+pub(super) fn own_keys(fields: &Fields) -> Vec<String> {
+    let mut known = [GenerationParams::NAMES, &SIGNATURES, &MARKERS, SKIPPED].concat();
+    known.extend(RENAMED.iter().map(|&(name, _)| name));
+    known.extend(UNSUPPORTED.iter().map(|&(name, _)| name));
+    let is_unknown =
+        |(name, value): &(&String, &Value)| !value.is_null() && !known.contains(&name.as_str());
+    let mut keys = Vec::from_iter(
+        fields
+            .iter()
+            .filter(is_unknown)
+            .map(|(name, _)| name.clone()),
+    );
+    if !is_signed(fields) {
+        keys.truncate(MOST_OWN_KEYS);
+        // Models name many special tokens, such as `eoi_token_id`, within a letter of each other.
+        keys.retain(|name| name.ends_with("_token_id") || !is_like_a_parameter(name, &known));
     }
-    fields.retain(|name, value| !value.is_null() && !SKIPPED.contains(&name.as_str()));
-    for (name, off) in UNSUPPORTED {
-        let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
-        if fields.remove(name).is_some_and(|v| number(&v) != Some(off)) {
-            return Err(Error::param(name, "of transformers is not supported"));
-        }
+    keys
+}
+
+/// Removes the options that have no counterpart, and refuses each one that is not off.
+pub(super) fn take_unsupported(fields: &mut Fields) -> Vec<Error> {
+    let is_off = |value: &Value, off: f64| {
+        value.is_null() || value.as_f64().or(value.as_bool().map(f64::from)) == Some(off)
+    };
+    let refusal = |&(name, off): &(&str, f64)| {
+        let is_on = !is_off(&fields.remove(name)?, off);
+        is_on.then(|| Error::param(name, "of transformers is not supported"))
+    };
+    UNSUPPORTED.iter().filter_map(refusal).collect()
+}
+
+/// Rewrites a config that is about to be laid over `params`.
+pub(super) fn translate(fields: &mut Fields, params: &mut GenerationParams) -> Result<()> {
+    let is_signed = is_signed(fields);
+    for name in own_keys(fields) {
+        fields.remove(&name);
     }
+    let is_skipped = |name: &str| SKIPPED.contains(&name) || SIGNATURES.contains(&name);
+    fields.retain(|name, value| !value.is_null() && !is_skipped(name));
     // Older files write "no padding token" as this id.
     fields.retain(|name, value| name != "pad_token_id" || *value != -1);
     for (theirs, ours) in RENAMED {
         if let Some(value) = fields.remove(theirs) {
-            put(&mut fields, theirs, ours, value)?;
+            put(fields, theirs, ours, value)?;
         }
     }
-    translate_end_ids(&mut fields)?;
-    translate_strategy(&mut fields)?;
-    Ok(fields)
+    translate_end_ids(fields)?;
+    translate_strategy(fields, is_signed, params)
 }
 
 fn translate_end_ids(fields: &mut Fields) -> Result<()> {
     let name = "eos_token_id";
-    let ids = match fields.remove(name) {
-        None => Vec::new(),
-        Some(list @ Value::Array(_)) => Vec::<u32>::from_json(name, list)?,
-        Some(only) => vec![u32::from_json(name, only)?],
-    };
+    let ids = take::<Vec<u32>>(fields, name)?.unwrap_or_default();
     if let [first, others @ ..] = &ids[..] {
         put(fields, name, "end_id", (*first).into())?;
         if !others.is_empty() {
-            put(fields, name, "stop_token_ids", others.into())?;
+            put(fields, name, "more_end_ids", others.into())?;
         }
     }
     Ok(())
 }
 
 /// transformers picks a strategy first, and then reads only that strategy's fields.
-fn translate_strategy(fields: &mut Fields) -> Result<()> {
-    let do_sample = take::<bool>(fields, "do_sample")?;
+fn translate_strategy(
+    fields: &mut Fields,
+    is_signed: bool,
+    params: &mut GenerationParams,
+) -> Result<()> {
+    // transformers leaves out a field that has its default, and this one's is false.
+    let do_sample = take::<bool>(fields, "do_sample")?.or(is_signed.then_some(false));
     let beams = take::<usize>(fields, "num_beams")?.filter(|&beams| beams != 1);
     match (do_sample, beams) {
         (Some(true), Some(_)) => {
@@ -125,8 +173,8 @@ fn translate_strategy(fields: &mut Fields) -> Result<()> {
         }
         (Some(true), None) => _ = fields.entry("temperature").or_insert(1.into()),
         (Some(false), _) | (None, Some(_)) => {
-            let filters = ["temperature", "top_k", "top_p", "min_p"];
-            fields.retain(|name, _| !filters.contains(&name.as_str()));
+            fields.retain(|name, _| !GenerationParams::ends_greedy(name));
+            params.unset_fields_that_end_greedy();
         }
         (None, None) => {}
     }

@@ -1,13 +1,17 @@
 //! The parameter of lookahead decoding.
 
+use serde::Serialize;
+use serde_json::{Map, Value};
+
 use super::check::check_range;
+use super::json::{FromJson, read, unknown_field};
 use crate::limits::MAX_LOOKAHEAD;
 use crate::{Error, Result};
 
 /// The sizes of lookahead decoding, called W, N and G in its paper. The default is (4, 3, 4).
 ///
 /// A model call scores up to `(N - 2) + (W - 1 + G)(N - 1)` guesses and yields 1 to `N` tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct LookaheadConfig {
     /// How many rows of guesses the window has.
@@ -49,5 +53,26 @@ impl LookaheadConfig {
 impl Default for LookaheadConfig {
     fn default() -> Self {
         Self::new(4, 3, 4)
+    }
+}
+
+impl FromJson for LookaheadConfig {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        const KEYS: [&str; 3] = [
+            "max_window_size",
+            "max_ngram_size",
+            "max_verification_set_size",
+        ];
+        let mut config = Self::default();
+        for (key, value) in Map::from_json(name, value)? {
+            let size = match KEYS.iter().position(|known| *known == key) {
+                Some(0) => &mut config.max_window_size,
+                Some(1) => &mut config.max_ngram_size,
+                Some(_) => &mut config.max_verification_set_size,
+                None => return Err(unknown_field("lookahead_config.", &key, &KEYS)),
+            };
+            read(size, &format!("{name}.{key}"), value)?;
+        }
+        Ok(config)
     }
 }

@@ -2,6 +2,7 @@
 
 mod batching;
 mod beams;
+mod configs;
 #[cfg(feature = "cuda")]
 mod device;
 mod endings;

@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use sampler_decode::limits::*;
-use sampler_decode::{Error, GenerationParams, GuidedDecoding, LookaheadConfig};
+use sampler_decode::{Error, GenerationParams, GuidedDecoding, LogitsProcessor, LookaheadConfig};
 use serde_json::{Value, json};
 
 use crate::{assert_refused, seeded};
@@ -44,7 +44,6 @@ fn every_field_of_the_sampler_reaches_it() {
         "logprobs_mode": "processed", "count_kept": true,
     });
     let params = read(given.clone()).unwrap();
-    // A field that the sampler gains, but this crate lacks, would show here as a null.
     assert_eq!(json!(params.sampling_params().unwrap()), given);
     assert!(params.loop_fields().is_empty());
 
@@ -66,70 +65,6 @@ fn the_manual_lists_every_field() {
 }
 
 #[test]
-fn a_generation_config_reads_like_a_clean_file() {
-    for (theirs, ours) in [
-        (
-            json!({
-                "_from_model_config": true, "bos_token_id": 1, "eos_token_id": 2,
-                "pad_token_id": 2, "transformers_version": "4.42.3",
-            }),
-            json!({"end_id": 2, "pad_id": 2}),
-        ),
-        (
-            json!({
-                "do_sample": true, "eos_token_id": [7, 8, 9], "temperature": 0.6, "top_p": 0.9,
-                "max_length": 4096, "max_new_tokens": 64, "repetition_penalty": 1.05,
-                "pad_token_id": -1, "use_cache": true, "stop_strings": "END",
-            }),
-            json!({
-                "end_id": 7, "stop_token_ids": [8, 9], "temperature": 0.6, "top_p": 0.9,
-                "max_tokens": 64, "repetition_penalty": 1.05, "stop": ["END"],
-            }),
-        ),
-        (
-            json!({"do_sample": true, "num_return_sequences": 2, "bad_words_ids": [[1, 2]]}),
-            json!({"temperature": 1, "n": 2, "bad_token_sequences": [[1, 2]]}),
-        ),
-        (
-            json!({
-                "do_sample": false, "temperature": 1.0, "top_k": 50, "top_p": 1.0, "num_beams": 1,
-                "length_penalty": 1.0, "early_stopping": false, "typical_p": 1.0, "min_length": 0,
-                "renormalize_logits": false, "forced_bos_token_id": null, "dola_layers": null,
-            }),
-            json!({}),
-        ),
-        (
-            json!({"num_beams": 4, "top_k": 50, "early_stopping": "never"}),
-            json!({"use_beam_search": true, "best_of": 4, "length_penalty": 1, "early_stopping": 2}),
-        ),
-        (
-            json!({"eos_token_id": 2, "use_beam_search": true, "length_penalty": 2}),
-            json!({"end_id": 2, "use_beam_search": true, "length_penalty": 2}),
-        ),
-    ] {
-        assert_eq!(read(theirs).unwrap(), read(ours).unwrap());
-    }
-    for (theirs, words) in [
-        (
-            json!({"do_sample": true, "typical_p": 0.9}),
-            "`typical_p` of transformers",
-        ),
-        (json!({"do_sample": true, "num_beams": 2}), "`do_sample`"),
-        (
-            json!({"do_sample": true, "temprature": 2}),
-            "nearest is `temperature`",
-        ),
-        (json!({"eos_token_id": "2"}), "`eos_token_id` must be"),
-        (
-            json!({"eos_token_id": 2, "end_id": 3}),
-            "`eos_token_id` sets `end_id`",
-        ),
-    ] {
-        assert_refused(read(theirs), words);
-    }
-}
-
-#[test]
 fn an_update_lays_fields_over_others_or_changes_nothing() {
     let mut params = GenerationParams::default();
     params.update(json!({"n": 2, "seed": 1})).unwrap();
@@ -142,6 +77,32 @@ fn an_update_lays_fields_over_others_or_changes_nothing() {
         params,
         GenerationParams::default().n(2).seed(1).temperature(1.0)
     );
+}
+
+#[test]
+fn what_is_written_is_read_back() {
+    let guides = [
+        json!({"json": {"type": "null"}}),
+        json!({"json": true, "strict": true, "max_whitespace": -1}),
+        json!({"json_object": true}),
+        json!({"regex": "a"}),
+        json!({"grammar": "root ::= \"a\""}),
+    ];
+    for guide in guides {
+        let params = read(json!({
+            "temperature": 0.7, "seed": u64::MAX, "logit_bias": {"3": "-Infinity"}, "stop": "\n",
+            "embedding_bias": [0.1, "-Infinity"], "end_id": 1, "more_end_ids": [0], "n": 2,
+            "lookahead_config": {"max_ngram_size": 5}, "detokenize": false, "guided_decoding": guide,
+        }))
+        .unwrap();
+        let written = serde_json::to_string(&params).unwrap();
+        assert!(written.starts_with(r#"{"temperature":0.7,"#), "{written}");
+        assert_eq!(GenerationParams::from_json(&written).unwrap(), params);
+    }
+    let with_code =
+        GenerationParams::default().logits_processor([LogitsProcessor::new(|_, _| Ok(()))]);
+    let refusal = serde_json::to_string(&with_code).unwrap_err();
+    assert!(refusal.to_string().contains("`logits_processor`"));
 }
 
 #[test]

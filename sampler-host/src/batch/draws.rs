@@ -1,13 +1,16 @@
 //! What a call returns.
 
+use std::ops::Range;
+
 use sampler_kernels::outcome::{Kept, Outcome, Status, TopToken};
 use sampler_kernels::rank::Key;
+use serde::Serialize;
 
 use crate::error::reserve;
 use crate::{Result, RowError};
 
 /// A token and the natural logarithm of its probability.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TokenLogprob {
     /// The token.
@@ -112,6 +115,10 @@ impl Draws {
     }
 
     /// The result of one pair. An index past the last pair counts as skipped.
+    ///
+    /// # Errors
+    ///
+    /// If the pair gave no token. Its slot is then unchanged.
     pub fn get(&self, index: usize) -> Result<Draw<'_>, RowError> {
         let outcome = self.outcomes.get(index).ok_or(RowError::Skipped)?;
         Draw::new(outcome, &self.top[index * self.top_pitch..])
@@ -119,7 +126,7 @@ impl Draws {
 
     /// Every result.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<Draw<'_>, RowError>> {
-        (0..self.len()).map(|index| self.get(index))
+        self.into_iter()
     }
 
     /// Every token.
@@ -127,6 +134,39 @@ impl Draws {
         self.iter().map(|draw| Ok(draw?.token()))
     }
 }
+
+impl<'a> IntoIterator for &'a Draws {
+    type Item = Result<Draw<'a>, RowError>;
+    type IntoIter = DrawsIter<'a>;
+
+    fn into_iter(self) -> DrawsIter<'a> {
+        DrawsIter {
+            draws: self,
+            indices: 0..self.len(),
+        }
+    }
+}
+
+/// The results in a [`Draws`], in the pairs' order.
+#[derive(Clone, Debug)]
+pub struct DrawsIter<'a> {
+    draws: &'a Draws,
+    indices: Range<usize>,
+}
+
+impl<'a> Iterator for DrawsIter<'a> {
+    type Item = Result<Draw<'a>, RowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.indices.next().map(|index| self.draws.get(index))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.indices.size_hint()
+    }
+}
+
+impl ExactSizeIterator for DrawsIter<'_> {}
 
 impl PartialEq for Draws {
     fn eq(&self, other: &Self) -> bool {

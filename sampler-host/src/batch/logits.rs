@@ -174,11 +174,19 @@ pub(crate) enum Memory<'a> {
 
 impl<'a> Logits<'a> {
     /// Rows of `vocab` logits, one directly after another.
+    ///
+    /// # Errors
+    ///
+    /// If `vocab` is 0 or past [`limits::MAX_VOCAB`], or the values end within a row.
     pub fn new<T: Logit>(values: &'a [T], vocab: usize) -> Result<Self> {
         Self::strided(values, vocab, vocab)
     }
 
     /// Rows of `vocab` logits that start `stride` elements apart.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new), or if `stride` is less than `vocab`.
     pub fn strided<T: Logit>(values: &'a [T], vocab: usize, stride: usize) -> Result<Self> {
         Ok(Self {
             shape: Shape::new(values.len(), vocab, stride)?,
@@ -197,6 +205,10 @@ impl<'a> Logits<'a> {
     }
 
     /// `count` of the rows, from `first` on.
+    ///
+    /// # Errors
+    ///
+    /// If they reach past the last row.
     pub fn slice(self, first: usize, count: usize) -> Result<Self> {
         let Shape {
             rows,
@@ -225,6 +237,10 @@ impl<'a> Logits<'a> {
     }
 
     /// A copy of one row, widened to `f32`. For logits on a device this waits for the device.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such row, or the device fails.
     pub fn row_to_vec(&self, row: usize) -> Result<Vec<f32>> {
         match self.slice(row, 1)?.memory {
             Memory::Host(values) => Ok(values.to_f32()),

@@ -8,7 +8,7 @@ mod speculation;
 
 pub use capacity::Capacity;
 pub(crate) use draws::Described;
-pub use draws::{Draw, Draws, TokenLogprob};
+pub use draws::{Draw, Draws, DrawsIter, TokenLogprob};
 pub(crate) use logits::{HostRows, Values};
 pub use logits::{Logit, Logits};
 #[cfg(feature = "cuda")]
@@ -31,7 +31,8 @@ pub(crate) mod sealed {
 /// [pairs](Pair) rows of logits with slots, so requests can join, leave and change rows freely.
 /// Every back end gives the same bits, and a call that returns an error has changed nothing.
 ///
-/// On a GPU, the calls that return results wait for them, and the others only enqueue work.
+/// On a GPU, the calls that return results wait for them, and the others only enqueue work. Beside
+/// the errors that it lists, any call there can report a failure of the device.
 ///
 /// ```
 /// use sampler_host::{BatchSampler, Capacity, CpuSampler, Logits, Pair, SamplingParams, Sequence};
@@ -51,6 +52,10 @@ pub trait BatchSampler: Send + sealed::Sealed {
     fn capacity(&self) -> &Capacity;
 
     /// Puts a sequence in a free slot.
+    ///
+    /// # Errors
+    ///
+    /// If no slot is free, or the sequence does not fit the [`Capacity`] or its vocabulary.
     fn insert(&mut self, sequence: &Sequence) -> Result<SlotId>;
 
     /// [`insert`](Self::insert), for a sequence that will stay within `room` tokens of prompt and
@@ -66,18 +71,38 @@ pub trait BatchSampler: Send + sealed::Sealed {
     }
 
     /// Frees a slot.
+    ///
+    /// # Errors
+    ///
+    /// If the slot is not in use.
     fn remove(&mut self, slot: SlotId) -> Result<()>;
 
     /// Copies a sequence into a free slot, under the given [index](Sequence::with_index).
+    ///
+    /// # Errors
+    ///
+    /// If the slot is not in use, or no other is free.
     fn fork(&mut self, slot: SlotId, index: u32) -> Result<SlotId>;
 
     /// Records a forced token, as if it had been drawn.
+    ///
+    /// # Errors
+    ///
+    /// If the slot is not in use, the token is outside the vocabulary, or the history is full.
     fn push(&mut self, slot: SlotId, token: u32) -> Result<()>;
 
     /// Takes back the last `count` tokens of the output, and their steps.
+    ///
+    /// # Errors
+    ///
+    /// If the slot is not in use, or its output has fewer tokens.
     fn roll_back(&mut self, slot: SlotId, count: usize) -> Result<()>;
 
     /// Changes a sequence's parameters. It goes on as if it had had them from the start.
+    ///
+    /// # Errors
+    ///
+    /// If the slot is not in use, or the parameters do not fit the [`Capacity`] or its vocabulary.
     fn set_params(&mut self, slot: SlotId, params: &SamplingParams) -> Result<()>;
 
     /// Allows only some tokens, until the mask is replaced or lifted with `None`.
@@ -86,16 +111,36 @@ pub trait BatchSampler: Send + sealed::Sealed {
     /// `vocab.div_ceil(32)` words, or `vocab / 32 + 1`. Where a model pads its tokenizer's
     /// vocabulary, a mask of either width fits: it may be up to 1/32 longer or shorter, and bans the
     /// tokens that it lacks.
+    ///
+    /// # Errors
+    ///
+    /// If the slot is not in use, or the mask has another length.
     fn set_mask(&mut self, slot: SlotId, mask: Option<&[u32]>) -> Result<()>;
 
     /// A slot's sequence as it stands, ready to be stored or inserted elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// If the slot is not in use.
     fn save(&mut self, slot: SlotId) -> Result<Sequence>;
 
-    /// Draws a token for each pair and records it in the pair's slot.
+    /// Draws a token for each pair and records it in the pair's slot. So do not [`push`](Self::push)
+    /// it as well: that is unlike [`Sampler::sample`](crate::Sampler::sample), which records nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the logits do not fit the vocabulary, there are too many pairs, or a pair names a missing
+    /// row, a slot that is not in use, or the same slot as another. A bad row is no error of the
+    /// call: it is a [`RowError`](crate::RowError) among the draws.
     fn sample(&mut self, logits: Logits<'_>, pairs: &[Pair]) -> Result<&Draws>;
 
     /// [`sample`](Self::sample), with `processor` editing the rows of the pairs whose indices are
     /// in `opted`. The other rows cost no more than before.
+    ///
+    /// # Errors
+    ///
+    /// As for `sample`; if `opted` has too many indices, or one that is repeated, skipped or past
+    /// the pairs; or if the processor fails.
     fn sample_with(
         &mut self,
         logits: Logits<'_>,
@@ -106,12 +151,21 @@ pub trait BatchSampler: Send + sealed::Sealed {
 
     /// The raw logprob and rank of `tokens[i]` in row `i`, with the `top` most likely tokens, as
     /// prompt logprobs need. No slot is involved.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one token of the vocabulary for each row, or the rows or `top` do not fit
+    /// the [`Capacity`].
     fn score(&mut self, logits: Logits<'_>, tokens: &[u32], top: usize) -> Result<&Draws>;
 
     /// Checks drafts against the target model's logits, and records the tokens that result.
     ///
     /// Each position sees the edits and filters of the history that it would have had. A slot's
     /// mask applies at every position. A draft that fails at any position records nothing.
+    ///
+    /// # Errors
+    ///
+    /// As for `sample`, or if a draft is too long or has a token outside the vocabulary.
     fn verify(
         &mut self,
         target: Logits<'_>,
@@ -120,9 +174,17 @@ pub trait BatchSampler: Send + sealed::Sealed {
     ) -> Result<Verdicts<'_>>;
 
     /// Every token that the pair's next draw could give, best first. Nothing is recorded.
+    ///
+    /// # Errors
+    ///
+    /// As for `sample`, and if the row has NaN or +inf or allows no token.
     fn distribution(&mut self, logits: Logits<'_>, pair: Pair) -> Result<Vec<TokenLogprob>>;
 
     /// The pair's row after biases, penalties, bans and the mask. Nothing is recorded.
+    ///
+    /// # Errors
+    ///
+    /// As for `sample`, and if the row has NaN or +inf.
     fn edited_logits(&mut self, logits: Logits<'_>, pair: Pair) -> Result<Vec<f32>>;
 }
 

@@ -1,5 +1,7 @@
 //! Letting the caller edit some rows in the middle of a step.
 
+use std::fmt;
+
 use sampler_kernels::NONE;
 
 use crate::error::check_capacity;
@@ -18,6 +20,13 @@ pub type Processor<'a> = dyn FnMut(&mut StagedRows<'_>) -> Result<(), ProcessorE
 pub struct StagedRows<'a> {
     pub(crate) store: &'a mut dyn RowStore,
     pub(crate) len: usize,
+}
+
+impl fmt::Debug for StagedRows<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let mut fields = formatter.debug_struct("StagedRows");
+        fields.field("len", &self.len).finish_non_exhaustive()
+    }
 }
 
 /// Where a back end keeps staged rows.
@@ -39,11 +48,19 @@ impl StagedRows<'_> {
 
     /// The rows as slices, in the order in which they opted in. On a GPU this waits for the device
     /// and copies them there and back.
+    ///
+    /// # Errors
+    ///
+    /// If the device fails.
     pub fn slices(&mut self) -> Result<impl ExactSizeIterator<Item = &mut [f32]>> {
         self.store.on_host()
     }
 
     /// The rows in device memory, or `None` on the CPU. This does not wait.
+    ///
+    /// # Errors
+    ///
+    /// If rows that were edited as slices cannot be copied back to the device.
     pub fn device(&mut self) -> Result<Option<DeviceRows>> {
         self.store.on_device()
     }

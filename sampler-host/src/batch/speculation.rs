@@ -114,6 +114,10 @@ impl<'a> Verdicts<'a> {
     }
 
     /// The result of one draft. An index past the last draft counts as skipped.
+    ///
+    /// # Errors
+    ///
+    /// If a row of this draft gave no token. Its slot is then unchanged.
     pub fn get(&self, index: usize) -> Result<Verdict<'a>, RowError> {
         if index >= self.len {
             return Err(RowError::Skipped);

@@ -79,7 +79,7 @@ pub enum Error {
     Row(#[from] RowError),
     /// The caller's processor failed.
     #[error("a logits processor failed: {0}")]
-    Processor(ProcessorError),
+    Processor(#[source] ProcessorError),
     /// The capacities need more host memory than can be had.
     #[error("cannot allocate {0} bytes of host memory")]
     OutOfMemory(usize),

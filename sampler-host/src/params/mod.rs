@@ -1,9 +1,15 @@
 //! Checked sampling parameters.
 
+#[macro_use]
+mod fields;
+
 mod builder;
-mod json;
+mod declare;
+mod effect;
+mod range;
 mod rules;
 mod settings;
+mod stored;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,11 +18,22 @@ use sampler_kernels::NONE;
 use sampler_kernels::slot::{Feature, Settings};
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use builder::{LogprobsMode, SamplingParamsBuilder};
+pub use declare::SamplingParamsBuilder;
 use rules::Rules;
 
-use crate::error::{check_length, check_tokens};
 use crate::{Error, Result};
+
+/// Which distribution logprobs describe.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum LogprobsMode {
+    /// The model's own row at temperature 1, before any edit or filter.
+    #[default]
+    Raw,
+    /// The distribution that the token is really drawn from.
+    Processed,
+}
 
 /// How one sequence's tokens are chosen. The values have been checked, and a clone is cheap.
 ///
@@ -71,21 +88,12 @@ impl SamplingParams {
     }
 
     /// Checks that every token id, and the length of `embedding_bias`, fit a vocabulary.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TokenOutOfRange`] or [`Error::WrongLength`] names the first field that does not.
     pub fn check_vocab(&self, vocab: usize) -> Result<()> {
-        let fields = self.fields();
-        if let Some(biases) = &fields.embedding_bias {
-            check_length("embedding_bias", biases.len(), vocab)?;
-        }
-        check_tokens("logit_bias", fields.logit_bias.keys(), vocab)?;
-        check_tokens("bad_token_ids", &fields.bad_token_ids, vocab)?;
-        check_tokens(
-            "bad_token_sequences",
-            fields.bad_token_sequences.iter().flatten(),
-            vocab,
-        )?;
-        check_tokens("top_p_reset_ids", &fields.top_p_reset_ids, vocab)?;
-        check_tokens("end_id", &fields.end_id, vocab)?;
-        check_tokens("stop_token_ids", &fields.stop_token_ids, vocab)
+        self.fields().check_vocab(vocab)
     }
 
     pub(crate) fn top_logprobs(&self) -> usize {
@@ -108,19 +116,7 @@ impl SamplingParams {
 
     /// Whether a slot's tables, built for these parameters, serve `other` as they are.
     pub(crate) fn has_tables_of(&self, other: &Self) -> bool {
-        let shapes_tables = |params: &Self| {
-            let s = &params.0.settings;
-            let decay = (s.top_p, s.top_p_decay, s.top_p_min, s.top_p_reset_id);
-            (
-                s.penalty_window,
-                s.prompt_ignore_length,
-                s.ngram_size,
-                s.has(Feature::TopPDecay).then_some(decay),
-            )
-        };
-        shapes_tables(self) == shapes_tables(other)
-            && self.rules() == other.rules()
-            && self.fields().embedding_bias == other.fields().embedding_bias
+        self.fields().has_tables_of(other.fields())
     }
 }
 
@@ -128,7 +124,8 @@ impl TryFrom<SamplingParamsBuilder> for SamplingParams {
     type Error = Error;
 
     fn try_from(fields: SamplingParamsBuilder) -> Result<Self> {
-        let (settings, rules) = (settings::settings(&fields)?, Rules::new(&fields)?);
+        fields.check_ranges()?;
+        let (settings, rules) = (settings::settings(&fields), Rules::new(&fields)?);
         Ok(Self(Arc::new(Checked {
             fields,
             settings,

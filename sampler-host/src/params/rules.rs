@@ -1,15 +1,15 @@
-//! Checks the biases and bans, and gathers them by token.
+//! Gathers the biases and bans by token.
 
 use std::collections::BTreeMap;
 
-use sampler_kernels::edit::is_valid;
 use sampler_kernels::slot::{Entry, Rule};
 
 use super::SamplingParamsBuilder;
+use super::effect::with_min_tokens;
 use crate::{Error, Result, limits};
 
 /// The part of a slot's tables that comes from its parameters.
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Rules {
     pub entries: Vec<Entry>,
     /// The banned sequences, in the form that [`Entry::rules`] describes.
@@ -20,15 +20,8 @@ pub(crate) struct Rules {
 
 impl Rules {
     pub(super) fn new(fields: &SamplingParamsBuilder) -> Result<Self> {
-        let holds_end = fields.min_tokens.is_some_and(|count| count > 0);
-        let ends = || {
-            fields
-                .end_id
-                .iter()
-                .chain(&fields.stop_token_ids)
-                .filter(|_| holds_end)
-        };
-        let ids = count_ids([
+        let ends = || fields.end_id.iter().chain(&fields.stop_token_ids);
+        let mut ids = count_ids([
             ("logit_bias", fields.logit_bias.len()),
             ("bad_token_ids", fields.bad_token_ids.len()),
             (
@@ -37,14 +30,6 @@ impl Rules {
             ),
             ("stop_token_ids", ends().count()),
         ])?;
-        check_biases(
-            "embedding_bias",
-            (0..).zip(fields.embedding_bias.iter().flatten()),
-        )?;
-        check_biases(
-            "logit_bias",
-            fields.logit_bias.iter().map(|(&id, bias)| (id, bias)),
-        )?;
 
         let mut entries = Entries::default();
         for (&token, &bias) in &fields.logit_bias {
@@ -53,8 +38,13 @@ impl Rules {
         for &token in &fields.bad_token_ids {
             entries.mark(token, Rule::Banned);
         }
-        for &token in ends() {
-            entries.mark(token, Rule::EndsOutput);
+        if with_min_tokens(fields) {
+            for &token in ends() {
+                entries.mark(token, Rule::EndsOutput);
+            }
+        } else {
+            // No step reads them, so they need no room in a slot.
+            ids -= ends().count();
         }
         let mut beginnings = BTreeMap::<u32, Vec<&[u32]>>::new();
         for run in &fields.bad_token_sequences {
@@ -106,20 +96,9 @@ fn count_ids(counts: [(&'static str, usize); 4]) -> Result<usize> {
         }
         Err(Error::invalid(
             field,
-            format_args!("brings the biased and banned ids to {total}, and the limit is {most}"),
+            format_args!(
+                "brings the biased, banned and stop ids to {total}, and the limit is {most}"
+            ),
         ))
     })
-}
-
-fn check_biases<'a>(
-    field: &'static str,
-    mut biases: impl Iterator<Item = (u32, &'a f32)>,
-) -> Result<()> {
-    match biases.find(|&(_, &bias)| !is_valid(bias)) {
-        Some((id, bias)) => Err(Error::invalid(
-            field,
-            format_args!("must be finite or -inf, but is {bias} for token {id}"),
-        )),
-        None => Ok(()),
-    }
 }

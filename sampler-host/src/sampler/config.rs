@@ -5,6 +5,9 @@ use crate::{Error, Result, SamplingParams};
 /// The common settings, as plain numbers. [`SamplingParams`] has all the others.
 ///
 /// The default is greedy, with no filter and no penalty.
+///
+/// **A penalty needs a window.** `penalty_last_n` is 0 by default, and then the three penalties do
+/// nothing. In [`SamplingParams`], by contrast, an unset window is the whole history.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SamplerConfig {
     /// Divides the logits. 0 is greedy.
@@ -13,9 +16,10 @@ pub struct SamplerConfig {
     pub top_k: usize,
     /// Keeps the fewest most likely tokens that hold this much probability. 1 keeps all.
     pub top_p: f32,
-    /// Keeps the tokens at least this part as likely as the most likely. 0 keeps all.
+    /// Keeps the tokens at least this fraction as likely as the most likely. 0 keeps all.
     pub min_p: f32,
-    /// How many of the latest tokens the penalties see. 0 turns them off; `usize::MAX` sees all.
+    /// How many of the latest tokens the penalties see. 0, the default, turns them off, and
+    /// `usize::MAX` sees all.
     pub penalty_last_n: usize,
     /// Divides the positive logit of a token in that window, and multiplies any other.
     pub penalty_repeat: f32,
@@ -44,6 +48,19 @@ impl Default for SamplerConfig {
 }
 
 impl SamplerConfig {
+    /// The fields of [`SamplingParams`] that a config has too.
+    pub(super) const PARAMETERS: [&str; 9] = [
+        "temperature",
+        "top_k",
+        "top_p",
+        "min_p",
+        "penalty_last_n",
+        "repetition_penalty",
+        "frequency_penalty",
+        "presence_penalty",
+        "seed",
+    ];
+
     /// What `params` say about these settings.
     pub(super) fn of(params: &SamplingParams) -> Self {
         let (fields, default) = (params.fields(), Self::default());
@@ -67,6 +84,30 @@ impl SamplerConfig {
             penalty_present: fields.presence_penalty.unwrap_or(default.penalty_present),
             seed: params.seed(),
         }
+    }
+
+    /// The name of the first field that differs, other than the seed.
+    pub(super) fn mismatch(&self, other: &Self) -> Option<&'static str> {
+        let differences = [
+            ("temperature", self.temperature != other.temperature),
+            ("top_k", self.top_k != other.top_k),
+            ("top_p", self.top_p != other.top_p),
+            ("min_p", self.min_p != other.min_p),
+            (
+                "penalty_last_n",
+                self.penalty_last_n != other.penalty_last_n,
+            ),
+            (
+                "penalty_repeat",
+                self.penalty_repeat != other.penalty_repeat,
+            ),
+            ("penalty_freq", self.penalty_freq != other.penalty_freq),
+            (
+                "penalty_present",
+                self.penalty_present != other.penalty_present,
+            ),
+        ];
+        (differences.into_iter()).find_map(|(name, differs)| differs.then_some(name))
     }
 
     pub(super) fn has_neutral_penalties(&self) -> bool {

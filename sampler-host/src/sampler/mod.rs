@@ -3,20 +3,18 @@
 mod config;
 mod identity;
 mod progress;
+mod stored;
 
 use std::borrow::Cow;
 
 use sampler_kernels::outcome::{Outcome, Status, TopToken};
 use sampler_kernels::plan::{Job, Task};
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use config::SamplerConfig;
 pub use identity::SamplerIdentity;
 use progress::Progress;
 
 use crate::cpu::{Input, Workspace};
-use crate::state::snapshot::{SamplerSnapshot, Version};
 use crate::{Draw, Logit, Result, RowError, SamplingParams, Sequence, TokenLogprob};
 
 /// Draws the tokens of one sequence, on the calling thread.
@@ -60,7 +58,11 @@ macro_rules! getters {
 }
 
 impl Sampler {
-    /// A sampler with the common settings. The error names one that is out of its range.
+    /// A sampler with the common settings.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`](crate::Error::Invalid) names a setting that is out of its range.
     pub fn new(config: SamplerConfig) -> Result<Self> {
         config.try_into().map(Self::with_params)
     }
@@ -74,10 +76,9 @@ impl Sampler {
     /// history, its prompt is complete, and accepted tokens are output.
     pub fn from_sequence(sequence: Sequence) -> Self {
         Self {
-            progress: if sequence.len() == 0 {
-                Progress::Prompting(sequence)
-            } else {
-                Progress::Waiting(sequence)
+            progress: Progress::Waiting {
+                prompt_is_open: sequence.len() == 0,
+                sequence,
             },
             unaccepted: 0,
             workspace: Workspace::default(),
@@ -94,13 +95,24 @@ impl Sampler {
 
     /// Draws the next token from a row of logits.
     ///
-    /// The token is not recorded until it is [accepted](Self::accept), but every draw has fresh
-    /// noise. An error changes nothing.
+    /// **The token is not recorded until it is [accepted](Self::accept)**, whereas
+    /// [`BatchSampler::sample`](crate::BatchSampler::sample) records its tokens itself. Every draw
+    /// has fresh noise, accepted or not.
+    ///
+    /// # Errors
+    ///
+    /// If the row has NaN or +inf or allows no token, if its length differs from the first row's,
+    /// if the parameters, history or mask do not fit that length, or if the history is at its
+    /// limit. An error changes nothing.
     pub fn sample<T: Logit>(&mut self, logits: &[T]) -> Result<u32> {
         self.draw(logits).map(|draw| draw.token())
     }
 
     /// [`sample`](Self::sample), with the logprobs that the parameters ask for.
+    ///
+    /// # Errors
+    ///
+    /// As for [`sample`](Self::sample).
     pub fn draw<T: Logit>(&mut self, logits: &[T]) -> Result<Draw<'_>> {
         if let Progress::Running(slot) = &mut self.progress {
             progress::make_room(slot)?;
@@ -125,6 +137,10 @@ impl Sampler {
 
     /// Records a token, drawn or not, so that penalties and bans see it. Tokens accepted before the
     /// first draw are the prompt.
+    ///
+    /// # Errors
+    ///
+    /// If the token is outside the vocabulary, or the history is at its limit.
     pub fn accept(&mut self, token: u32) -> Result<()> {
         self.progress.push(token)?;
         if std::mem::take(&mut self.unaccepted) > 0 {
@@ -136,6 +152,10 @@ impl Sampler {
 
     /// Takes back the last `count` accepted tokens, and any draws since. The same logits then give
     /// the same tokens again.
+    ///
+    /// # Errors
+    ///
+    /// If there are fewer than `count`. After the first draw, the prompt cannot be taken back.
     pub fn roll_back(&mut self, count: usize) -> Result<()> {
         self.progress.roll_back(count)?;
         let unaccepted = std::mem::take(&mut self.unaccepted);
@@ -150,17 +170,29 @@ impl Sampler {
     }
 
     /// Allows only some tokens, as [`BatchSampler::set_mask`](crate::BatchSampler::set_mask) does.
+    ///
+    /// # Errors
+    ///
+    /// If the mask does not fit the vocabulary. Before the first row, the draw reports that.
     pub fn set_mask(&mut self, mask: Option<&[u32]>) -> Result<()> {
         self.progress.set_mask(mask)
     }
 
     /// Changes the parameters. The sequence goes on as if it had had them from the start.
+    ///
+    /// # Errors
+    ///
+    /// If they do not fit the vocabulary. Before the first row, the draw reports that.
     pub fn set_params(&mut self, params: &SamplingParams) -> Result<()> {
         self.progress.set_params(params)
     }
 
     /// The row that the next draw would rank: `logits` after biases, penalties, bans and the mask.
     /// The kernels compute the same bits.
+    ///
+    /// # Errors
+    ///
+    /// If the row has NaN or +inf, or its length does not fit the sampler.
     pub fn penalized_logits<T: Logit>(&self, logits: &[T]) -> Result<Vec<f32>> {
         let slot = self.progress.slot(logits.len())?;
         Workspace::default()
@@ -169,6 +201,10 @@ impl Sampler {
     }
 
     /// Every token that the next draw could give, best first.
+    ///
+    /// # Errors
+    ///
+    /// If the row has NaN or +inf or allows no token, or its length does not fit the sampler.
     pub fn distribution<T: Logit>(&self, logits: &[T]) -> Result<Vec<TokenLogprob>> {
         let slot = self.progress.slot(logits.len())?;
         Workspace::default()
@@ -217,56 +253,4 @@ impl Sampler {
         temperature: f32, top_k: usize, top_p: f32, min_p: f32, penalty_last_n: usize,
         penalty_repeat: f32, penalty_freq: f32, penalty_present: f32, seed: u64
     );
-}
-
-impl Serialize for Sampler {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let vocab = match &self.progress {
-            Progress::Prompting(_) | Progress::Waiting(_) => None,
-            Progress::Running(slot) => Some(slot.vocab as u32),
-        };
-        let (sequence, unaccepted) = (self.to_sequence(), self.unaccepted);
-        SamplerSnapshot {
-            version: Version::CURRENT,
-            sequence,
-            prompt_is_open: matches!(self.progress, Progress::Prompting(_)),
-            vocab,
-            unaccepted,
-        }
-        .serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Sampler {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let SamplerSnapshot {
-            sequence,
-            prompt_is_open,
-            vocab,
-            unaccepted,
-            ..
-        } = Deserialize::deserialize(deserializer)?;
-        let progress = match vocab {
-            None if unaccepted != 0 => {
-                return Err(D::Error::custom(
-                    "the snapshot has `unaccepted` draws but no `vocab`",
-                ));
-            }
-            _ if prompt_is_open && (vocab.is_some() || !sequence.output.is_empty()) => {
-                return Err(D::Error::custom(
-                    "the snapshot has `prompt_is_open` after a draw",
-                ));
-            }
-            None if prompt_is_open => Progress::Prompting(sequence),
-            None => Progress::Waiting(sequence),
-            Some(vocab) => Progress::Running(
-                progress::start(&sequence, vocab as usize).map_err(D::Error::custom)?,
-            ),
-        };
-        Ok(Self {
-            progress,
-            unaccepted,
-            ..Self::with_params(SamplingParams::default())
-        })
-    }
 }

@@ -1,6 +1,7 @@
 //! A lone sequence's state, which learns its vocabulary from the first row and grows as needed.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use crate::error::{check_length, check_range, check_tokens};
 use crate::state::{HostSlot, check_roll_back};
@@ -8,10 +9,13 @@ use crate::{Result, SamplingParams, Sequence, limits};
 
 #[derive(Clone, Debug)]
 pub(super) enum Progress {
-    /// Nothing has been drawn, so the vocabulary is unknown, and tokens join the prompt.
-    Prompting(Sequence),
-    /// The same, but the sequence came with a history, so tokens join its output.
-    Waiting(Sequence),
+    /// No row has come yet. A slot cannot be laid out without the vocabulary, so this is only a list
+    /// of tokens.
+    Waiting {
+        sequence: Sequence,
+        /// Tokens join the prompt. If the sequence came with a history, they join its output.
+        prompt_is_open: bool,
+    },
     Running(HostSlot),
 }
 
@@ -39,14 +43,14 @@ pub(super) fn make_room(slot: &mut HostSlot) -> Result<()> {
 impl Progress {
     pub fn params(&self) -> &SamplingParams {
         match self {
-            Self::Prompting(sequence) | Self::Waiting(sequence) => &sequence.params,
+            Self::Waiting { sequence, .. } => &sequence.params,
             Self::Running(slot) => &slot.params,
         }
     }
 
     pub fn to_sequence(&self) -> Sequence {
         match self {
-            Self::Prompting(sequence) | Self::Waiting(sequence) => sequence.clone(),
+            Self::Waiting { sequence, .. } => sequence.clone(),
             Self::Running(slot) => slot.to_sequence(),
         }
     }
@@ -54,9 +58,7 @@ impl Progress {
     /// The slot that a row of `vocab` logits meets.
     pub fn slot(&self, vocab: usize) -> Result<Cow<'_, HostSlot>> {
         match self {
-            Self::Prompting(sequence) | Self::Waiting(sequence) => {
-                start(sequence, vocab).map(Cow::Owned)
-            }
+            Self::Waiting { sequence, .. } => start(sequence, vocab).map(Cow::Owned),
             Self::Running(slot) => {
                 check_length("logits", vocab, slot.vocab).map(|()| Cow::Borrowed(slot))
             }
@@ -64,18 +66,17 @@ impl Progress {
     }
 
     pub fn push(&mut self, token: u32) -> Result<()> {
-        let is_prompting = matches!(self, Self::Prompting(_));
         match self {
-            Self::Prompting(sequence) | Self::Waiting(sequence) => {
+            Self::Waiting {
+                sequence,
+                prompt_is_open,
+            } => {
                 check_tokens("token", [&token], limits::MAX_VOCAB)?;
                 check_range("history", sequence.len() + 1, 0, limits::MAX_HISTORY)?;
-                if is_prompting {
-                    sequence.prompt.push(token);
-                } else {
-                    sequence.output.push(token);
-                    sequence.step = sequence.step.map(|step| step.wrapping_add(1));
-                }
-                Ok(())
+                edit_tokens(sequence, *prompt_is_open, |tokens| {
+                    tokens.push(token);
+                    Ok(())
+                })
             }
             Self::Running(slot) => make_room(slot).and_then(|()| slot.push(token)),
         }
@@ -83,25 +84,21 @@ impl Progress {
 
     pub fn roll_back(&mut self, count: usize) -> Result<()> {
         match self {
-            Self::Prompting(sequence) => {
-                check_roll_back(count, sequence.prompt.len())?;
-                sequence.prompt.truncate(sequence.prompt.len() - count);
-            }
-            Self::Waiting(sequence) => {
-                check_roll_back(count, sequence.output.len())?;
-                sequence.output.truncate(sequence.output.len() - count);
-                sequence.step = sequence.step.map(|step| step.wrapping_sub(count as u32));
-            }
-            Self::Running(slot) => slot.roll_back(count)?,
+            Self::Waiting {
+                sequence,
+                prompt_is_open,
+            } => edit_tokens(sequence, *prompt_is_open, |tokens| {
+                check_roll_back(count, tokens.len())?;
+                tokens.truncate(tokens.len() - count);
+                Ok(())
+            }),
+            Self::Running(slot) => slot.roll_back(count),
         }
-        Ok(())
     }
 
     pub fn set_mask(&mut self, mask: Option<&[u32]>) -> Result<()> {
         match self {
-            Self::Prompting(sequence) | Self::Waiting(sequence) => {
-                sequence.mask = mask.map(<[u32]>::to_vec)
-            }
+            Self::Waiting { sequence, .. } => sequence.mask = mask.map(<[u32]>::to_vec),
             Self::Running(slot) => slot.set_mask(mask)?,
         }
         Ok(())
@@ -109,7 +106,7 @@ impl Progress {
 
     pub fn set_params(&mut self, params: &SamplingParams) -> Result<()> {
         match self {
-            Self::Prompting(sequence) | Self::Waiting(sequence) => sequence.params = params.clone(),
+            Self::Waiting { sequence, .. } => sequence.params = params.clone(),
             Self::Running(slot) => {
                 params.check_vocab(slot.vocab)?;
                 slot.set_params(params);
@@ -121,6 +118,16 @@ impl Progress {
     /// Each token in the penalties' window, and how often it occurs there.
     pub fn penalty_counts(&self) -> Vec<(u32, u32)> {
         match self {
+            // The history is still unchecked, and may hold ids that no slot would take.
+            Self::Waiting { sequence, .. } => {
+                let window = sequence.params.settings(limits::MAX_VOCAB).penalty_window;
+                let history = sequence.prompt.iter().chain(&sequence.output);
+                let mut counts = BTreeMap::new();
+                for &token in history.rev().take(window as usize) {
+                    *counts.entry(token).or_insert(0) += 1;
+                }
+                counts.into_iter().collect()
+            }
             Self::Running(slot) => {
                 let entries = (0..slot.header.state.entries).map(|place| slot.view().entry(place));
                 entries
@@ -128,18 +135,22 @@ impl Progress {
                     .map(|entry| (entry.token, entry.seen))
                     .collect()
             }
-            Self::Prompting(sequence) | Self::Waiting(sequence) => {
-                let window = sequence.params.settings(limits::MAX_VOCAB).penalty_window;
-                let latest = sequence
-                    .prompt
-                    .iter()
-                    .chain(&sequence.output)
-                    .rev()
-                    .take(window as usize);
-                let mut counts = std::collections::BTreeMap::new();
-                latest.for_each(|&token| *counts.entry(token).or_insert(0) += 1);
-                counts.into_iter().collect()
-            }
         }
     }
+}
+
+/// Changes the list that accepted tokens join. A step that was set moves with the output's length.
+fn edit_tokens(
+    sequence: &mut Sequence,
+    prompt_is_open: bool,
+    edit: impl FnOnce(&mut Vec<u32>) -> Result<()>,
+) -> Result<()> {
+    if prompt_is_open {
+        return edit(&mut sequence.prompt);
+    }
+    let before = sequence.output.len() as u32;
+    edit(&mut sequence.output)?;
+    let added = (sequence.output.len() as u32).wrapping_sub(before);
+    sequence.step = sequence.step.map(|step| step.wrapping_add(added));
+    Ok(())
 }

@@ -1,9 +1,9 @@
 //! One sequence, apart from any back end.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::snapshot::{self, Snapshot, Version, v1};
 use crate::error::{check_length, check_range, check_tokens};
-use crate::state::snapshot::SequenceSnapshot;
 use crate::{Result, SamplingParams, limits};
 
 /// Everything that decides a sequence's next tokens, other than the logits.
@@ -21,8 +21,7 @@ use crate::{Result, SamplingParams, limits};
 /// assert_eq!(sequence, serde_json::from_str(&serde_json::to_string(&sequence)?)?);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(into = "SequenceSnapshot", try_from = "SequenceSnapshot")]
+#[derive(Clone, Debug)]
 pub struct Sequence {
     pub(crate) params: SamplingParams,
     pub(crate) prompt: Vec<u32>,
@@ -149,6 +148,63 @@ impl PartialEq for Sequence {
             &other.mask,
         )
     }
+}
+
+impl Serialize for Sequence {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // There is no `..` here, so that new state does not compile until a version stores it.
+        let Self {
+            params,
+            prompt,
+            output,
+            index,
+            step: _,
+            mask,
+        } = self.clone();
+        let (version, step) = (Version::V1, self.step());
+        v1::Sequence {
+            version,
+            params,
+            prompt,
+            output,
+            index,
+            step,
+            mask,
+        }
+        .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Sequence {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        snapshot::read(deserializer)
+    }
+}
+
+impl Snapshot for Sequence {
+    const NAME: &'static str = "SequenceSnapshot";
+    const FIELDS: &'static [&'static str] = v1::Sequence::FIELDS;
+
+    fn read<'de, D: Deserializer<'de>>(version: Version, stored: D) -> Result<Self, D::Error> {
+        match version {
+            Version::V1 => from_v1(v1::Sequence::deserialize(stored)?).map_err(de::Error::custom),
+        }
+    }
+}
+
+fn from_v1(snapshot: v1::Sequence) -> Result<Sequence> {
+    let mut sequence = Sequence {
+        step: (snapshot.step as usize != snapshot.output.len()).then_some(snapshot.step),
+        params: snapshot.params,
+        prompt: snapshot.prompt,
+        output: snapshot.output,
+        index: snapshot.index,
+        mask: None,
+    };
+    sequence.check_vocab(limits::MAX_VOCAB)?;
+    // The mask's length can be checked only against the real vocabulary.
+    sequence.mask = snapshot.mask;
+    Ok(sequence)
 }
 
 /// The words of a mask that lie within the vocabulary. Those that it lacks count as 0.

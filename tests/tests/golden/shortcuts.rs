@@ -77,7 +77,9 @@ fn cases(rows: &[Vec<f32>]) -> Vec<(&'static str, Request)> {
 
     let prompt = prompt_of_likely_pairs(rows);
     let mut cases = Vec::from(plain.map(|(name, fields)| (name, Request::new(fields))));
-    cases.extend(with_history.map(|(name, fields)| (name, Request::new(fields).after(&prompt, &[]))));
+    cases.extend(
+        with_history.map(|(name, fields)| (name, Request::new(fields).after(&prompt, &[]))),
+    );
     cases.extend(masks.map(|(name, mask)| (name, Request::new(warm().top_p(0.9)).masked(&mask))));
     cases
 }
@@ -107,7 +109,9 @@ fn run<T: Logit>(backend: Backend, request: &Request, rows: &[Vec<T>]) -> Vec<Re
 fn check<T: Logit + Into<f32>>(file: &str, type_name: &str, narrow: fn(f32) -> T) {
     let pinned = String::from_utf8(fixtures::read("golden/shortcuts.txt")).unwrap();
     let rows = fixtures::logits(file).into_iter().rev().take(STEPS);
-    let rows: Vec<Vec<T>> = rows.map(|row| row.into_iter().map(narrow).collect()).collect();
+    let rows: Vec<Vec<T>> = rows
+        .map(|row| row.into_iter().map(narrow).collect())
+        .collect();
     let widen = |row: &Vec<T>| row.iter().copied().map(T::into).collect();
     let wide: Vec<Vec<f32>> = rows.iter().map(widen).collect();
 
@@ -118,7 +122,11 @@ fn check<T: Logit + Into<f32>>(file: &str, type_name: &str, narrow: fn(f32) -> T
         assert!(pinned.lines().any(|pinned| pinned == line), "got\n{line}");
 
         for backend in Backend::unthreaded().skip(1) {
-            let steps = if backend.is_simulated() { SLOW_STEPS } else { STEPS };
+            let steps = if backend.is_simulated() {
+                SLOW_STEPS
+            } else {
+                STEPS
+            };
             let same = run(backend, &request, &rows[..steps]);
             assert_eq!(same, reports[..steps], "{name} on {backend:?}");
         }

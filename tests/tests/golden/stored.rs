@@ -5,7 +5,7 @@
 
 use std::fmt::Debug;
 
-use sampler_host::{Sampler, SamplingParams, SamplingParamsBuilder, Sequence};
+use sampler_host::{LogprobsMode, Sampler, SamplingParams, SamplingParamsBuilder, Sequence};
 use sampler_tests::fixtures;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -42,7 +42,11 @@ where
     let written = (value, FOLLOWING);
     let (json, hex) = (pinned(name, "json"), pinned(name, "postcard"));
     assert_eq!(serde_json::to_string(&written).unwrap(), json, "{name}");
-    assert_eq!(to_hex(&postcard::to_allocvec(&written).unwrap()), hex, "{name}");
+    assert_eq!(
+        to_hex(&postcard::to_allocvec(&written).unwrap()),
+        hex,
+        "{name}"
+    );
 
     // A database or a `Value` may return the keys in another order.
     let sorted: serde_json::Value = serde_json::from_str(&json).unwrap();
@@ -52,7 +56,11 @@ where
         postcard::from_bytes(&from_hex(&hex)).unwrap(),
     ];
     for (opened, following) in opened {
-        assert_eq!((view(&opened), following), (view(value), FOLLOWING), "{name}");
+        assert_eq!(
+            (view(&opened), following),
+            (view(value), FOLLOWING),
+            "{name}"
+        );
     }
 }
 
@@ -75,7 +83,11 @@ fn parameters() {
 #[test]
 fn sequences() {
     let full = every_edit().masked(&[0xf0, 7]).sequence().with_step(900);
-    check("new sequence", &Sequence::new(SamplingParams::default()), Clone::clone);
+    check(
+        "new sequence",
+        &Sequence::new(SamplingParams::default()),
+        Clone::clone,
+    );
     check("full sequence", &full, Clone::clone);
 }
 
@@ -86,9 +98,15 @@ fn samplers() {
         let mut sampler = sampler.clone();
         let takes_other_vocab = sampler.penalized_logits(&ROW[1..]).is_ok();
         sampler.accept(2).unwrap();
-        (takes_other_vocab, sampler.sample(&ROW).unwrap(), sampler.to_sequence())
+        (
+            takes_other_vocab,
+            sampler.sample(&ROW).unwrap(),
+            sampler.to_sequence(),
+        )
     };
-    let fields = SamplingParams::builder().temperature(0.9).frequency_penalty(0.25);
+    let fields = SamplingParams::builder()
+        .temperature(0.9)
+        .frequency_penalty(0.25);
     let mut sampler = Sampler::with_params(fields.seed(7).build().unwrap());
     sampler.accept(5).unwrap();
     check("sampler in its prompt", &sampler, future);
@@ -101,4 +119,44 @@ fn samplers() {
     sampler.accept(token).unwrap();
     sampler.sample(&ROW).unwrap();
     check("running sampler", &sampler, future);
+}
+
+/// The default parameters in postcard, with the escape in the place of `logprobs_mode`, and in it
+/// one field whose value is a single byte.
+fn escaping(name: &str, value: u8) -> Vec<u8> {
+    const ESCAPE: u8 = 2;
+    let fields_before = [0; 22];
+    let escape = [ESCAPE, 1, name.len() as u8];
+    let after = postcard::to_allocvec(&(true, FOLLOWING)).unwrap();
+    [
+        &fields_before,
+        &escape[..],
+        name.as_bytes(),
+        &[value],
+        &after,
+    ]
+    .concat()
+}
+
+#[test]
+fn the_escape_holds_fields_by_name() {
+    let open = |bytes: &[u8]| postcard::from_bytes::<(SamplingParamsBuilder, (u8, u32))>(bytes);
+    let expected = SamplingParams::builder().logprobs_mode(LogprobsMode::Processed);
+    assert_eq!(
+        open(&escaping("logprobs_mode", 1)),
+        Ok((expected.count_kept(true), FOLLOWING))
+    );
+    assert!(open(&escaping("of_a_later_release", 1)).is_err());
+    assert!(open(&escaping("count_kept", 1)).is_err());
+}
+
+#[test]
+fn a_later_version_is_refused_as_that() {
+    let later = r#"[2, "a field of version 2"]"#;
+    for refusal in [
+        serde_json::from_str::<Sequence>(later).unwrap_err(),
+        serde_json::from_str::<Sampler>(later).unwrap_err(),
+    ] {
+        assert!(refusal.to_string().contains("has version 2"), "{refusal}");
+    }
 }

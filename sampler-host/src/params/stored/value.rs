@@ -1,11 +1,68 @@
-//! What text formats need beyond serde's defaults: `null` for a list, and a spelling of -inf.
+//! One field's value in a serde format. Text formats may give `null` for any field, and have a
+//! spelling for -inf.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::de::{self, Unexpected, Visitor};
+use serde::de::{self, DeserializeOwned, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-pub fn null_as_default<'de, T, D>(deserializer: D) -> Result<T, D::Error>
+use crate::LogprobsMode;
+
+/// A type that a field can have.
+pub(in crate::params) trait Stored:
+    Serialize + DeserializeOwned + Default
+{
+    fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.serialize(to)
+    }
+
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        null_as_default(from)
+    }
+}
+
+impl Stored for bool {}
+impl Stored for LogprobsMode {}
+impl Stored for Vec<u32> {}
+impl Stored for Vec<Vec<u32>> {}
+
+macro_rules! nullable_already {
+    ($($type:ty),*) => {$(
+        impl Stored for Option<$type> {
+            fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                Self::deserialize(from)
+            }
+        }
+    )*};
+}
+
+nullable_already!(f32, u32, u64);
+
+impl Stored for Option<Vec<f32>> {
+    fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let wrap = |biases: &Vec<f32>| biases.iter().copied().map(Bias).collect::<Vec<_>>();
+        self.as_ref().map(wrap).serialize(to)
+    }
+
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let biases = Option::<Vec<Bias>>::deserialize(from)?;
+        Ok(biases.map(|biases| biases.into_iter().map(|bias| bias.0).collect()))
+    }
+}
+
+impl Stored for BTreeMap<u32, f32> {
+    fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(self.iter().map(|(id, &bias)| (id, Bias(bias))))
+    }
+
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let biases: BTreeMap<u32, Bias> = null_as_default(from)?;
+        Ok(biases.into_iter().map(|(id, bias)| (id, bias.0)).collect())
+    }
+}
+
+fn null_as_default<'de, T, D>(deserializer: D) -> Result<T, D::Error>
 where
     T: Deserialize<'de> + Default,
     D: Deserializer<'de>,
@@ -68,38 +125,5 @@ impl Visitor<'_> for BiasVisitor {
             BAN | "-inf" => Ok(f32::NEG_INFINITY),
             _ => Err(E::invalid_value(Unexpected::Str(text), &self)),
         }
-    }
-}
-
-pub mod dense_bias {
-    use super::*;
-
-    type Field = Option<Vec<f32>>;
-
-    pub fn serialize<S: Serializer>(field: &Field, serializer: S) -> Result<S::Ok, S::Error> {
-        let wrap = |biases: &Vec<f32>| biases.iter().copied().map(Bias).collect::<Vec<_>>();
-        field.as_ref().map(wrap).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Field, D::Error> {
-        let biases = Option::<Vec<Bias>>::deserialize(deserializer)?;
-        Ok(biases.map(|biases| biases.into_iter().map(|bias| bias.0).collect()))
-    }
-}
-
-pub mod sparse_bias {
-    use std::collections::BTreeMap;
-
-    use super::*;
-
-    type Field = BTreeMap<u32, f32>;
-
-    pub fn serialize<S: Serializer>(field: &Field, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(field.iter().map(|(id, &bias)| (id, Bias(bias))))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Field, D::Error> {
-        let biases: BTreeMap<u32, Bias> = null_as_default(deserializer)?;
-        Ok(biases.into_iter().map(|(id, bias)| (id, bias.0)).collect())
     }
 }

@@ -1,104 +1,48 @@
-//! The stored forms of a sequence and of a sampler.
-//!
-//! Users keep these, so a version's fields never change. A new field means a new version, and the
-//! old ones go on being read. That holds for a new field of the parameters too, since formats such
-//! as bincode know fields only by their position.
+//! Version 1 of the snapshots. Users have stored these fields: change nothing here.
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, SamplingParams, Sequence, limits};
-
-/// Comes first, so that a later format is refused as that and not as an unknown field.
-#[derive(Serialize)]
-pub(crate) struct Version(u32);
-
-impl Version {
-    pub const CURRENT: Self = Self(1);
-}
-
-impl<'de> Deserialize<'de> for Version {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match (u32::deserialize(deserializer)?, Self::CURRENT.0) {
-            (found, known) if found == known => Ok(Self::CURRENT),
-            (found, known) => Err(D::Error::custom(format_args!(
-                "the snapshot has version {found}, but this release reads version {known}"
-            ))),
-        }
-    }
-}
+use super::Version;
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SequenceSnapshot {
-    version: Version,
-    params: SamplingParams,
-    prompt: Vec<u32>,
-    output: Vec<u32>,
-    index: u32,
-    step: u32,
-    mask: Option<Vec<u32>>,
-}
-
-impl From<Sequence> for SequenceSnapshot {
-    fn from(sequence: Sequence) -> Self {
-        let step = sequence.step();
-        let Sequence {
-            params,
-            prompt,
-            output,
-            index,
-            mask,
-            ..
-        } = sequence;
-        Self {
-            version: Version::CURRENT,
-            params,
-            prompt,
-            output,
-            index,
-            step,
-            mask,
-        }
-    }
-}
-
-impl TryFrom<SequenceSnapshot> for Sequence {
-    type Error = Error;
-
-    fn try_from(snapshot: SequenceSnapshot) -> Result<Self> {
-        let SequenceSnapshot {
-            params,
-            prompt,
-            output,
-            index,
-            step,
-            mask,
-            ..
-        } = snapshot;
-        let step = (step as usize != output.len()).then_some(step);
-        let sequence = Self {
-            params,
-            prompt,
-            output,
-            index,
-            step,
-            mask: None,
-        };
-        sequence.check_vocab(limits::MAX_VOCAB)?;
-        Ok(Self { mask, ..sequence })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SamplerSnapshot {
+#[serde(rename = "SequenceSnapshot", deny_unknown_fields)]
+pub(crate) struct Sequence {
     pub version: Version,
-    pub sequence: Sequence,
+    /// Written in the frozen form of `params/stored`.
+    pub params: crate::SamplingParams,
+    pub prompt: Vec<u32>,
+    pub output: Vec<u32>,
+    pub index: u32,
+    pub step: u32,
+    pub mask: Option<Vec<u32>>,
+}
+
+impl Sequence {
+    pub const FIELDS: &[&str] = &[
+        "version", "params", "prompt", "output", "index", "step", "mask",
+    ];
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "SamplerSnapshot", deny_unknown_fields)]
+pub(crate) struct Sampler {
+    pub version: Version,
+    /// A snapshot with a version of its own.
+    pub sequence: crate::Sequence,
     /// Accepted tokens still join the prompt.
     pub prompt_is_open: bool,
     /// Unknown until the first draw.
     pub vocab: Option<u32>,
     /// Draws since the last accepted token.
     pub unaccepted: u32,
+}
+
+impl Sampler {
+    pub const FIELDS: &[&str] = &[
+        "version",
+        "sequence",
+        "prompt_is_open",
+        "vocab",
+        "unaccepted",
+    ];
 }

@@ -1,0 +1,59 @@
+//! When a parameter has an effect: the values of `ends_greedy`, `shapes_tables` and
+//! `changes_tokens` in the [list of fields](super::fields).
+//!
+//! Two sets of parameters differ in a field if it has an effect in only one of them, or if it has
+//! one in both and its values differ.
+
+use super::SamplingParamsBuilder as Fields;
+
+/// Decoding is greedy until some field asks for sampling.
+pub(super) enum EndsGreedy {
+    Never,
+    /// Even the neutral value asks for it, as `temperature` 1 does.
+    WhenSet,
+    UnlessNeutral,
+}
+
+impl EndsGreedy {
+    pub fn holds<V: PartialEq>(self, given: Option<V>, neutral: V) -> bool {
+        match self {
+            Self::Never => false,
+            Self::WhenSet => given.is_some(),
+            Self::UnlessNeutral => given.is_some_and(|value| value != neutral),
+        }
+    }
+}
+
+pub(super) fn always(_: &Fields) -> bool {
+    true
+}
+
+pub(super) fn never(_: &Fields) -> bool {
+    false
+}
+
+pub(super) fn with_penalties(fields: &Fields) -> bool {
+    let values = fields.values();
+    let are_neutral = values.repetition_penalty == 1.0
+        && values.presence_penalty == 0.0
+        && values.frequency_penalty == 0.0;
+    !are_neutral && values.penalty_last_n != 0
+}
+
+pub(super) fn with_min_tokens(fields: &Fields) -> bool {
+    fields.values().min_tokens > 0
+}
+
+pub(super) fn while_top_p_decays(fields: &Fields) -> bool {
+    fields.values().top_p_decay < 1.0 && !is_greedy(fields)
+}
+
+/// Whether nothing asks for sampling, or some value leaves only the most likely token.
+pub(super) fn is_greedy(fields: &Fields) -> bool {
+    let values = fields.values();
+    !fields.asks_for_sampling()
+        || values.temperature == 0.0
+        || values.top_k == 1
+        || values.top_p == 0.0
+        || values.min_p == 1.0
+}
