@@ -1,5 +1,6 @@
 //! Development tasks. This file only parses the command line and dispatches.
 
+mod api;
 mod bench;
 mod driver;
 mod gpu_check;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 const USAGE: &str = "\
 cargo xtask TASK
 
+  api [--check]            list the libraries' public interface, or check that it holds the release's
   bench [--help]           time the CPU back end beside llama.cpp, candle and a bare read
   gpu-check [--bundle DIR] test and time the kernels on a card, or make a folder that does
   gpu-cost [--help]        count what a step costs on the simulator, beside the targets
@@ -27,6 +29,8 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let outcome = match args.as_slice() {
+        ["api"] => api::print(),
+        ["api", "--check"] => api::check(),
         ["bench", args @ ..] => bench::run(args),
         ["gpu-check", "--bundle", folder] => gpu_check::bundle(folder.as_ref()),
         ["gpu-check", args @ ..] => gpu_check::run(args),
