@@ -4,6 +4,7 @@ mod compile;
 mod normalise;
 mod proof;
 pub mod ptxas;
+mod stores;
 
 use std::fs;
 
@@ -65,13 +66,20 @@ pub fn build(names: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Fails if a file is stale, if `ptxas` rejects it or needs local memory for it, or if the shipped
-/// kernels have outgrown the simulator's proof.
+/// Fails if a file is stale, if `ptxas` would reject it, get it wrong or need local memory for it, or
+/// if the shipped kernels have outgrown the simulator's proof.
 pub fn check(names: &[&str]) -> Result<()> {
     for (file, source) in chosen(names)? {
         let path = workspace::root().join(file);
+        let ptx = fs::read_to_string(&path).unwrap_or_default();
+        let lines = stores::of_partial_floats(&ptx);
         ensure!(
-            fs::read_to_string(&path).unwrap_or_default() == generate(source)?,
+            lines.is_empty(),
+            "{file} stores part of a float's register on lines {lines:?}, where ptxas would store \
+             the value as an integer. Store all of its bits, or split them with `mov.b64` in `asm!`"
+        );
+        ensure!(
+            ptx == generate(source)?,
             "{file} is stale: run `cargo xtask ptx` and commit the result"
         );
         for architecture in ARCHITECTURES {

@@ -85,5 +85,14 @@ fn nvcc(file: &str) -> Result<String> {
         .arg(workspace::root().join(file))
         .arg("-o")
         .arg(&output))?;
-    fs::read_to_string(&output).with_context(|| format!("reading {}", output.display()))
+    let ptx =
+        fs::read_to_string(&output).with_context(|| format!("reading {}", output.display()))?;
+    // nvcc declares its own PTX version, which older drivers refuse. `ptxas`, in `--check`, fails if
+    // the code needs more than the version that it is given here.
+    let declared = ptx.lines().find(|line| line.starts_with(".version "));
+    Ok(ptx.replacen(
+        declared.context("nvcc declared no version")?,
+        ".version 7.0",
+        1,
+    ))
 }

@@ -1,6 +1,6 @@
 //! The product's own generators in kernels, which make the calls of `tests/fixtures/curand.json`.
 
-use core::arch::nvptx;
+use core::arch::{asm, nvptx};
 
 use crate::philox::Philox;
 use crate::xorwow::Xorwow;
@@ -22,6 +22,17 @@ impl Words {
             }
         }
     }
+}
+
+/// A float's bits. A plain cast would become a store that `ptxas` gets wrong: see `docs/ptx.md`.
+#[inline(always)]
+fn halves(value: f64) -> [u32; 2] {
+    let (low, high);
+    // SAFETY: it only moves bits between registers.
+    unsafe {
+        asm!("mov.b64 {{{}, {}}}, {};", out(reg32) low, out(reg32) high, in(reg64) value);
+    }
+    [low, high]
 }
 
 /// # Safety
@@ -48,9 +59,9 @@ unsafe extern "ptx-kernel" fn philox_values(starts: *const [u64; 3], out: *mut [
         out.add(1, || d);
         out.add(1, || philox.next_word());
         philox = fresh;
-        let double = philox.uniform_f64().to_bits();
-        out.add(1, || double as u32);
-        out.add(1, || (double >> 32) as u32);
+        let [low, high] = halves(philox.uniform_f64());
+        out.add(1, || low);
+        out.add(1, || high);
         philox = fresh;
         philox.skip_words(1_000_003);
         out.add(1, || philox.next_word());

@@ -10,7 +10,7 @@ use cust::sys::CUresult::*;
 use sampler_simulator_control::{Calls, Failing, Live};
 
 use crate::faults;
-use crate::rig::{FAULTS, Rig, SEMANTICS, address, assert_fault, shape};
+use crate::rig::{FAULTS, RUST, Rig, SEMANTICS, address, assert_fault, shape};
 
 #[test]
 fn bytes_are_counted_in_sectors() {
@@ -174,7 +174,8 @@ fn the_environment_removes_or_ages_the_card() {
     let start = || {
         cust::init(CudaFlags::empty())?;
         let _context = Context::new(Device::get_device(0)?)?;
-        Module::from_ptx(SEMANTICS, &[]).map(drop)
+        let load = |ptx| Module::from_ptx(ptx, &[]).map(drop);
+        [FAULTS, RUST, SEMANTICS].into_iter().try_for_each(load)
     };
     // The test starts itself again for each setting.
     if env::var_os("REPORT_START").is_some() {
@@ -184,6 +185,7 @@ fn the_environment_removes_or_ages_the_card() {
     for (variable, value, expected) in [
         ("SAMPLER_SIM_DEVICES", "1", "Ok(())"),
         ("SAMPLER_SIM_DEVICES", "0", "Err(NoDevice)"),
+        ("SAMPLER_SIM_DRIVER_VERSION", "11040", "Ok(())"),
         ("SAMPLER_SIM_DRIVER_VERSION", "10020", "Err(InvalidPtx)"),
         ("SAMPLER_SIM_COMPUTE_CAPABILITY", "70", "Err(InvalidPtx)"),
     ] {
