@@ -25,18 +25,20 @@ pub struct Case {
     pub batch: usize,
     pub label: &'static str,
     pub vocab: usize,
-    /// What must be read for one row.
+    /// The logits of one row.
+    pub row_bytes: usize,
+    /// What must be read for one row: its logits, mask, bias and penalised tokens.
     pub floor_bytes: usize,
     /// Rows drawn from, over all steps.
     pub draws: usize,
-    pub steps: usize,
     /// The most in any step.
     pub launches: usize,
     /// In the order of their launches.
     pub kernels: Vec<Kernel>,
-    /// The sum over steps of their [`Path`]s' instructions.
-    pub path_instructions: u64,
-    pub worst: Path,
+    /// One for each step.
+    pub paths: Vec<Path>,
+    /// The most that one step moved.
+    pub worst_bytes: u64,
     /// Warp instructions by line of the PTX, if the simulator is profiling.
     pub profile: BTreeMap<u32, u64>,
 }
@@ -51,12 +53,19 @@ pub struct Kernel {
 }
 
 /// What a step waits for: the longest warp of each launch, one after another.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Path {
-    pub instructions: u64,
+    /// Those of each launch.
+    pub instructions: Vec<u64>,
     pub barriers: u64,
     /// The first row of the step.
     pub row: usize,
+}
+
+impl Path {
+    pub fn length(&self) -> u64 {
+        self.instructions.iter().sum()
+    }
 }
 
 impl Plan<'_> {
@@ -133,11 +142,11 @@ impl Case {
             vocab: workload.vocab,
             floor_bytes: workload.floor_bytes(),
             draws: 0,
-            steps: 0,
+            row_bytes: workload.vocab * size_of::<T>(),
             launches: 0,
             kernels: Vec::new(),
-            path_instructions: 0,
-            worst: Path::default(),
+            paths: Vec::new(),
+            worst_bytes: 0,
             profile: BTreeMap::new(),
         }
     }
@@ -159,19 +168,19 @@ impl Case {
             if cost.longest_warp_instructions > totals.worst.longest_warp_instructions {
                 totals.worst = *cost;
             }
-            path.instructions += cost.longest_warp_instructions;
+            path.instructions.push(cost.longest_warp_instructions);
             path.barriers += cost.longest_warp_barriers;
             for line in profile {
                 *self.profile.entry(line.line).or_default() += line.count;
             }
         }
-        self.steps += 1;
+        let bytes = launches
+            .iter()
+            .map(|Launch { cost, .. }| cost.bytes_read + cost.bytes_written);
+        self.worst_bytes = self.worst_bytes.max(bytes.sum());
         self.draws += self.batch;
         self.launches = self.launches.max(launches.len());
-        self.path_instructions += path.instructions;
-        if path.instructions > self.worst.instructions {
-            self.worst = path;
-        }
+        self.paths.push(path);
     }
 
     fn kernel(&mut self, name: &str) -> &mut Kernel {
@@ -194,8 +203,42 @@ impl Case {
         (warp_instructions * 32) as f64 / (self.draws * self.vocab) as f64
     }
 
+    fn bytes(&self) -> u64 {
+        self.kernels.iter().map(|kernel| kernel.bytes).sum()
+    }
+
     pub fn bytes_over_floor(&self) -> f64 {
-        self.over_floor(self.kernels.iter().map(|kernel| kernel.bytes).sum())
+        self.over_floor(self.bytes())
+    }
+
+    pub fn bytes_over_row(&self) -> f64 {
+        self.bytes() as f64 / (self.draws * self.row_bytes) as f64
+    }
+
+    pub fn worst_bytes_over_row(&self) -> f64 {
+        self.worst_bytes as f64 / (self.batch * self.row_bytes) as f64
+    }
+
+    pub fn mean_path(&self) -> u64 {
+        self.paths.iter().map(Path::length).sum::<u64>() / self.paths.len() as u64
+    }
+
+    pub fn median_path(&self) -> u64 {
+        let mut lengths: Vec<u64> = self.paths.iter().map(Path::length).collect();
+        *lengths.select_nth_unstable(self.paths.len() / 2).1
+    }
+
+    pub fn worst_path(&self) -> &Path {
+        let longest = self.paths.iter().max_by_key(|path| path.length());
+        longest.expect("a case has at least one step")
+    }
+
+    /// The most in any step, which need not be the one with the worst path.
+    pub fn most_barriers(&self) -> u64 {
+        self.paths
+            .iter()
+            .map(|path| path.barriers)
+            .fold(0, u64::max)
     }
 
     pub fn instructions_per_logit(&self) -> f64 {

@@ -3,6 +3,9 @@
 use sampler_simulator_control::Cost;
 use serde::Deserialize;
 
+/// The most warps on a multiprocessor.
+const WARPS: u32 = 64;
+
 /// What `ptxas` and `nvdisasm` say of a kernel.
 #[derive(Debug, Default, Deserialize)]
 pub struct Compiled {
@@ -21,24 +24,31 @@ impl Compiled {
         self.shared_bytes + launch.dynamic_shared_bytes
     }
 
-    /// The part of a multiprocessor's warps that blocks of this launch can fill.
+    /// The share of a multiprocessor's warps that blocks of this launch can fill.
     pub fn occupancy(&self, launch: &Cost) -> f64 {
-        const WARPS: u32 = 64;
+        f64::from(self.resident_blocks(launch) * warps_of(launch)) / f64::from(WARPS)
+    }
+
+    /// How many blocks of this launch fit a multiprocessor at once.
+    pub fn resident_blocks(&self, launch: &Cost) -> u32 {
         const BLOCKS: u32 = 32;
         const PARTITIONS: u32 = 4;
         const REGISTERS_IN_PARTITION: u32 = 16_384;
         const SHARED_BYTES: u32 = 228 << 10;
         const RESERVED_SHARED_BYTES: u32 = 1 << 10;
 
-        let warps = launch.block.iter().product::<u32>().div_ceil(32);
+        let warps = warps_of(launch);
         let warp_registers = (self.registers.max(1) * 32).next_multiple_of(256);
         let shared = (self.shared_bytes(launch) + RESERVED_SHARED_BYTES).next_multiple_of(128);
-        let blocks = (WARPS / warps)
+        (WARPS / warps)
             .min(BLOCKS)
             .min(REGISTERS_IN_PARTITION / warp_registers * PARTITIONS / warps)
-            .min(SHARED_BYTES / shared);
-        f64::from(blocks * warps) / f64::from(WARPS)
+            .min(SHARED_BYTES / shared)
     }
+}
+
+fn warps_of(launch: &Cost) -> u32 {
+    launch.block.iter().product::<u32>().div_ceil(32)
 }
 
 #[cfg(test)]

@@ -18,7 +18,8 @@ use sampler_simulator_control::Simulator;
 use count::Plan;
 use report::Report;
 
-/// Counts what a step costs on the simulator. The counts are costs, never times.
+/// Counts what a step costs on the simulator, and prints the tables of `docs/performance.md`. The
+/// counts are costs, never times.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask gpu-cost")]
 struct Args {
@@ -27,18 +28,18 @@ struct Args {
     /// Print a line of JSON for each case
     #[arg(long)]
     json: bool,
-    /// Only this type of logits
+    /// Only this type of logits [default: bf16, and with --json also f32]
     #[arg(long)]
     dtype: Option<Dtype>,
-    /// Only this batch size [default: 1 and 32, and 1 for the hostile settings]
+    /// Only this batch size [default: 1, and with --json also 32 unless the setting is hostile]
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=32))]
     batch: Option<usize>,
     /// Only this one of the 32 rows, at batch 1
     #[arg(long, conflicts_with = "batch")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(..32))]
     row: Option<usize>,
-    /// Steps for each row
-    #[arg(long, default_value_t = 1)]
+    /// Steps for each row, each with other noise
+    #[arg(long, default_value_t = 8)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1000))]
     steps: usize,
     /// Write the PTX with each line's warp instructions per row, for one setting (in bf16 at
@@ -72,14 +73,15 @@ fn run(args: &Args) -> Result<()> {
     let compiled = serde_json::from_str(args.compiled.as_deref().unwrap_or("[]"))?;
     let rows = Rows::new(&Model::both()?, GPU_VOCAB);
 
-    let mut report = Report::start(args.json, compiled);
+    let is_brief = is_profiling || !args.json;
+    let mut report = Report::new(args.json, compiled);
     for setting in settings {
         let dtypes = match args.dtype {
             Some(dtype) => vec![dtype],
-            None if is_profiling => vec![Dtype::Bf16],
+            None if is_brief => vec![Dtype::Bf16],
             None => vec![Dtype::Bf16, Dtype::F32],
         };
-        let is_alone = is_profiling || args.row.is_some() || setting.group == Group::Hostile;
+        let is_alone = is_brief || args.row.is_some() || setting.group == Group::Hostile;
         let batches = match args.batch {
             Some(batch) => vec![batch],
             None if is_alone => vec![1],

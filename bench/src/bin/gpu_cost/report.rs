@@ -1,62 +1,57 @@
 //! The targets, and the counts beside them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use sampler_bench::{GPU_VOCAB, Group, MISSED, Table, marked, rounded};
+use sampler_bench::{GPU_VOCAB, Group, Table, rounded};
 use sampler_simulator_control::Cost;
 use serde_json::{Value, json};
 
 use crate::count::{Case, Kernel};
 use crate::kernel::Compiled;
 
-const LEAST_SCAN_BLOCKS: u32 = 32;
+/// Times the row's own bytes, at every step.
+const MOST_BYTES: f64 = 1.3;
 const LEAST_LOADS_IN_FLIGHT: u32 = 2;
 
-/// The targets that a case misses.
-#[derive(Default)]
-struct Missed {
-    launches: Option<usize>,
-    scan_blocks: Option<u32>,
-    bytes_over_floor: Option<f64>,
-    instructions_per_logit: Option<f64>,
+/// Whether a figure for a case's bytes misses the target. The common settings and a mask have it.
+fn misses_bytes(case: &Case, bytes_over_row: f64) -> bool {
+    let has_target = case.setting.group == Group::Common || case.setting.name == "mask";
+    has_target && bytes_over_row > MOST_BYTES
 }
 
-impl Missed {
-    fn of(case: &Case) -> Self {
-        let setting = &case.setting;
-        if setting.group != Group::Common {
-            return Self::default();
-        }
-        let has_logprobs = setting.logprobs.is_some();
-        let needs_whole_mass = has_logprobs || (setting.top_p.is_some() && setting.top_k.is_none());
-        let (bytes, instructions) = if needs_whole_mass {
-            (2.2, 25.0)
-        } else {
-            (1.25, 10.0)
-        };
-        Self {
-            launches: Some(2 + usize::from(has_logprobs)).filter(|&most| case.launches > most),
-            scan_blocks: Some(LEAST_SCAN_BLOCKS).filter(|&least| case.scan_blocks() < least),
-            bytes_over_floor: Some(bytes).filter(|&most| case.bytes_over_floor() > most),
-            instructions_per_logit: Some(instructions)
-                .filter(|&most| case.instructions_per_logit() > most),
-        }
-    }
+/// The names in JSON of the figures that miss their targets.
+fn missed(case: &Case) -> Vec<&'static str> {
+    let figures = [
+        ("bytes_over_row", case.bytes_over_row()),
+        ("worst_bytes_over_row", case.worst_bytes_over_row()),
+    ];
+    let missed = figures
+        .into_iter()
+        .filter(|&(_, bytes)| misses_bytes(case, bytes));
+    missed.map(|(name, _)| name).collect()
+}
 
-    fn names(&self) -> Vec<&'static str> {
-        let all = [
-            self.launches.map(|_| "launches"),
-            self.scan_blocks.map(|_| "scan_blocks"),
-            self.bytes_over_floor.map(|_| "bytes_over_floor"),
-            self.instructions_per_logit
-                .map(|_| "instructions_per_logit"),
-        ];
-        all.into_iter().flatten().collect()
+fn bold_if(is_missed: bool, figure: String) -> String {
+    if is_missed {
+        format!("**{figure}**")
+    } else {
+        figure
     }
 }
 
-/// Prints cases as they arrive: as a table, or else as lines of JSON.
+/// A number with commas between its thousands.
+fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// Prints cases as they arrive: as Markdown, or else as lines of JSON.
 pub struct Report {
+    is_json: bool,
+    /// It starts with the first case.
     table: Option<Table>,
     compiled: Vec<Compiled>,
     /// A launch of each kernel that has run.
@@ -65,31 +60,10 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn start(is_json: bool, compiled: Vec<Compiled>) -> Self {
-        let title = format!(
-            "Counted cost of a step over {GPU_VOCAB} tokens: costs, never times. Real rows are \
-             padded from their own tails.\nBytes and instructions are means over rows, with each \
-             launch's share. A path is the longest warp of each launch, one after another.\n\
-             {MISSED}(x) marks a figure that misses its target of x."
-        );
-        let columns = [
-            ("setting", 21),
-            ("rows", 9),
-            ("type", 4),
-            ("batch", 0),
-            ("launches", 0),
-            ("scan blocks", 0),
-            ("bytes/floor", 15),
-            ("by launch", 12),
-            ("instr/logit", 14),
-            ("by launch", 12),
-            ("mean path", 0),
-            ("worst path", 13),
-            ("barriers", 0),
-            ("worst row", 0),
-        ];
+    pub fn new(is_json: bool, compiled: Vec<Compiled>) -> Self {
         Self {
-            table: (!is_json).then(|| Table::start(&title, &columns)),
+            is_json,
+            table: None,
             compiled,
             launches: BTreeMap::new(),
             misses: 0,
@@ -97,45 +71,44 @@ impl Report {
     }
 
     pub fn add(&mut self, case: &Case) {
-        let missed = Missed::of(case);
-        self.misses += missed.names().len();
+        self.misses += missed(case).len();
         let launches = case.kernels.iter().map(|k| (k.name.clone(), k.worst));
         self.launches.extend(launches);
-        let Some(table) = &self.table else {
-            return println!("{}", self.line(case, &missed));
-        };
-        let split = |figure: &dyn Fn(&Kernel) -> String| {
-            case.kernels
-                .iter()
-                .map(figure)
-                .collect::<Vec<_>>()
-                .join("+")
-        };
+        if self.is_json {
+            return println!("{}", self.line(case));
+        }
+        let table = self.table.get_or_insert_with(|| {
+            let title = format!(
+                "A step over {} logits in {}, at batch {}:",
+                grouped(GPU_VOCAB as u64),
+                case.dtype.name(),
+                case.batch
+            );
+            let columns = [
+                ("Setting", 23),
+                ("Steps", 0),
+                ("Longest warps, median", 0),
+                ("Longest warps, worst", 0),
+                ("Barriers, worst", 0),
+                ("Bytes, mean", 0),
+                ("Bytes, worst", 0),
+            ];
+            Table::start(&title, &columns)
+        });
+        let worst = case.worst_path().instructions.iter().copied().map(grouped);
+        let bytes = |figure| bold_if(misses_bytes(case, figure), format!("{figure:.2}"));
         table.row([
-            case.setting.name.to_owned(),
-            case.label.to_owned(),
-            case.dtype.name().to_owned(),
-            case.batch.to_string(),
-            marked(case.launches.to_string(), missed.launches),
-            marked(case.scan_blocks().to_string(), missed.scan_blocks),
-            marked(
-                format!("{:.2}", case.bytes_over_floor()),
-                missed.bytes_over_floor,
-            ),
-            split(&|kernel| format!("{:.2}", case.over_floor(kernel.bytes))),
-            marked(
-                format!("{:.2}", case.instructions_per_logit()),
-                missed.instructions_per_logit,
-            ),
-            split(&|kernel| format!("{:.2}", case.per_logit(kernel.warp_instructions))),
-            (case.path_instructions / case.steps as u64).to_string(),
-            split(&|kernel| kernel.worst.longest_warp_instructions.to_string()),
-            case.worst.barriers.to_string(),
-            worst_row(case).map_or_else(String::new, |row| row.to_string()),
+            format!("`{}`", case.setting.name),
+            grouped(case.paths.len() as u64),
+            grouped(case.median_path()),
+            worst.collect::<Vec<_>>().join(" + "),
+            case.most_barriers().to_string(),
+            bytes(case.bytes_over_row()),
+            bytes(case.worst_bytes_over_row()),
         ]);
     }
 
-    fn line(&self, case: &Case, missed: &Missed) -> Value {
+    fn line(&self, case: &Case) -> Value {
         let kernel = |kernel: &Kernel| {
             let launch = &kernel.worst;
             let compiled = self.compiled.iter().find(|c| c.name == kernel.name);
@@ -166,45 +139,56 @@ impl Report {
             "scan_blocks": case.scan_blocks(),
             "bytes_over_floor": rounded(case.bytes_over_floor()),
             "instructions_per_logit": rounded(case.instructions_per_logit()),
-            "mean_path_instructions": case.path_instructions / case.steps as u64,
-            "worst_path_instructions": case.worst.instructions,
-            "worst_path_barriers": case.worst.barriers,
+            "steps": case.paths.len(),
+            "bytes_over_row": rounded(case.bytes_over_row()),
+            "worst_bytes_over_row": rounded(case.worst_bytes_over_row()),
+            "mean_path_instructions": case.mean_path(),
+            "median_path_instructions": case.median_path(),
+            "worst_path_instructions": case.worst_path().length(),
+            "worst_path_barriers": case.worst_path().barriers,
+            "most_barriers": case.most_barriers(),
             "worst_row": worst_row(case),
             "kernels": case.kernels.iter().map(kernel).collect::<Vec<_>>(),
-            "missed": missed.names(),
+            "missed": missed(case),
         })
     }
 
     /// Prints the kernels' resources, and gives the number of missed targets.
     pub fn finish(mut self) -> usize {
         let columns = [
-            ("kernel", 8),
-            ("registers", 0),
-            ("threads", 0),
-            ("shared bytes", 0),
-            ("occupancy", 0),
-            ("local bytes", 0),
+            ("Kernel", 8),
+            ("Blocks", 0),
+            ("Threads", 0),
+            ("Registers", 0),
+            ("Shared bytes", 0),
+            ("Blocks on an SM", 0),
+            ("Local bytes", 0),
             ("128-bit loads in flight", 0),
         ];
-        let is_shown = self.table.is_some() && !self.compiled.is_empty();
-        let title = "The kernels as compiled for sm_90. Those that no step launched have no shape.";
+        let is_shown = !self.is_json && !self.compiled.is_empty();
+        let title = "The kernels of those steps, as `ptxas` compiles them for sm_90:";
         let table = is_shown.then(|| Table::start(title, &columns));
+        // `scan` has the most blocks, and so comes first.
+        let blocks = |launch: &Cost| launch.grid.iter().product::<u32>();
+        self.compiled
+            .sort_by_key(|kernel| Reverse(self.launches.get(&kernel.name).map(blocks)));
         for kernel in &self.compiled {
-            let local = Some(0).filter(|_| kernel.local_bytes > 0);
-            let loads = Some(LEAST_LOADS_IN_FLIGHT)
-                .filter(|&least| kernel.name == "scan" && kernel.wide_loads_in_flight < least);
-            self.misses += local.iter().chain(&loads).count();
-            let Some(table) = &table else { continue };
-            let launch = self.launches.get(&kernel.name);
-            let shaped = |figure: &dyn Fn(&Cost) -> String| launch.map(figure).unwrap_or_default();
+            let is_local = kernel.local_bytes > 0;
+            let is_serial =
+                kernel.name == "scan" && kernel.wide_loads_in_flight < LEAST_LOADS_IN_FLIGHT;
+            self.misses += usize::from(is_local) + usize::from(is_serial);
+            let (Some(table), Some(launch)) = (&table, self.launches.get(&kernel.name)) else {
+                continue;
+            };
             table.row([
-                kernel.name.clone(),
+                format!("`{}`", kernel.name),
+                grouped(blocks(launch).into()),
+                launch.block.iter().product::<u32>().to_string(),
                 kernel.registers.to_string(),
-                shaped(&|launch| launch.block.iter().product::<u32>().to_string()),
-                shaped(&|launch| kernel.shared_bytes(launch).to_string()),
-                shaped(&|launch| format!("{:.0}%", kernel.occupancy(launch) * 100.0)),
-                marked(kernel.local_bytes.to_string(), local),
-                marked(kernel.wide_loads_in_flight.to_string(), loads),
+                grouped(kernel.shared_bytes(launch).into()),
+                kernel.resident_blocks(launch).to_string(),
+                bold_if(is_local, kernel.local_bytes.to_string()),
+                bold_if(is_serial, kernel.wide_loads_in_flight.to_string()),
             ]);
         }
         eprintln!("\nMissed targets: {}", self.misses);
@@ -214,5 +198,16 @@ impl Report {
 
 /// Only a batch of one shows which row it was.
 fn worst_row(case: &Case) -> Option<usize> {
-    (case.batch == 1).then_some(case.worst.row)
+    (case.batch == 1).then_some(case.worst_path().row)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn thousands_keep_their_zeros() {
+        assert_eq!(
+            [0, 999, 1000, 12_003_040].map(super::grouped),
+            ["0", "999", "1,000", "12,003,040"]
+        );
+    }
 }
