@@ -51,13 +51,14 @@ impl Driver {
 impl fmt::Display for Driver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Card(name) => write!(f, "a real card ({name})"),
+            Self::Card(name) => write!(f, "the driver's first device, {name}"),
             Self::Simulator => write!(f, "the simulator"),
         }
     }
 }
 
 fn first_card() -> Option<String> {
+    const NO_DEVICE: u32 = 100;
     type Init = unsafe extern "C" fn(u32) -> u32;
     type Get = unsafe extern "C" fn(*mut i32, i32) -> u32;
     type GetName = unsafe extern "C" fn(*mut u8, i32, i32) -> u32;
@@ -66,7 +67,11 @@ fn first_card() -> Option<String> {
     let found = unsafe {
         // An initialised driver has threads of its own, so it must stay loaded.
         let driver = Box::leak(Box::new(Library::new("libcuda.so.1").ok()?));
-        driver.get::<Init>(b"cuInit").ok()?(0) == 0
+        let code = driver.get::<Init>(b"cuInit").ok()?(0);
+        if ![0, NO_DEVICE].contains(&code) {
+            eprintln!("warning: a CUDA driver is installed, but `cuInit` fails with error {code}");
+        }
+        code == 0
             && driver.get::<Get>(b"cuDeviceGet").ok()?(&mut device, 0) == 0
             && driver.get::<GetName>(b"cuDeviceGetName").ok()?(name.as_mut_ptr(), 256, device) == 0
     };

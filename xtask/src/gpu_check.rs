@@ -12,15 +12,17 @@ use serde_json::Value;
 use crate::driver::Driver;
 use crate::workspace::{self, capture, cargo};
 
-const MOST_BYTES: u64 = 50_000_000;
+/// For the bundle and the tracked files together, so that both can be sent to a borrowed machine.
+const MOST_BYTES: u64 = 60 << 20;
 
 /// The packages whose tests are the GPU suite.
 const SUITE: [&str; 3] = ["sampler-simulator-proof", "sampler-host", "sampler-tests"];
 
 /// What is copied from the checkout, and to where.
-const FILES: [(&str, &str); 4] = [
+const FILES: &[(&str, &str)] = &[
     ("bench/bundle/README.md", "README.md"),
     ("bench/bundle/time_peers.py", "scripts/time_peers.py"),
+    ("bench/bundle/triton_peer.py", "scripts/triton_peer.py"),
     (
         "xtask/scripts/torch_cuda_check.py",
         "scripts/torch_cuda_check.py",
@@ -43,15 +45,20 @@ pub fn bundle(folder: &Path) -> Result<()> {
         folder.display()
     );
     gather(folder)?;
-    let (bytes, shown) = (size(folder)?, folder.display());
+    let (bundled, tracked) = (size(folder)?, tracked_size());
+    let mebibytes = |bytes| bytes as f64 / f64::from(1 << 20);
+    let sizes = format!(
+        "{} takes {:.1} MiB, and the tracked files {:.1} MiB",
+        folder.display(),
+        mebibytes(bundled),
+        mebibytes(tracked)
+    );
     ensure!(
-        bytes < MOST_BYTES,
-        "{shown} takes {bytes} bytes, and must stay under {MOST_BYTES}"
+        bundled + tracked < MOST_BYTES,
+        "{sizes}. Together they must stay under {} MiB",
+        mebibytes(MOST_BYTES)
     );
-    println!(
-        "{shown} takes {:.1} MB. On the machine with the card, run its `gpu-check`.",
-        bytes as f64 / 1e6
-    );
+    println!("{sizes}. On the machine with the card, run its `gpu-check`.");
     Ok(())
 }
 
@@ -69,13 +76,19 @@ fn gather(folder: &Path) -> Result<()> {
             &format!("{package}/cuda"),
         ]);
     }
-    let tests = build(&mut tests)?.into_iter();
-    programs.extend(tests.map(|(path, name)| (path, format!("tests/{name}"))));
+    let mut test_names = Vec::new();
+    for (path, name) in build(&mut tests)? {
+        if launches_kernels(&path)? {
+            programs.push((path, format!("tests/{name}")));
+            test_names.push(name);
+        }
+    }
+    test_names.sort();
 
     let sampler = build(cargo().args(["build", "--package", "sampler-cli"]))?.into_iter();
     programs.extend(sampler.map(|(path, name)| (path, format!("bin/{name}"))));
 
-    // Optimised, since a small batch's time by stream is largely the host's.
+    // Optimised, since one column of the timings includes the host's work.
     let mut timing = cargo();
     timing.args([
         "build",
@@ -106,11 +119,29 @@ fn gather(folder: &Path) -> Result<()> {
     for (file, place) in FILES {
         copy(&workspace::root().join(file), &folder.join(place))?;
     }
-    let mut git = Command::new("git");
-    git.args(["describe", "--always", "--dirty"])
-        .current_dir(workspace::root());
-    let commit = capture(&mut git).map_or("unknown".into(), |printed| printed.stdout);
+    fs::write(folder.join("tests/list"), test_names.join("\n"))?;
+    let commit = git(&["describe", "--always", "--dirty"]).unwrap_or("unknown".into());
     Ok(fs::write(folder.join("commit"), commit)?)
+}
+
+/// Whether a program imports the driver's launch call. The others have nothing to ask of a card.
+fn launches_kernels(program: &Path) -> Result<bool> {
+    let symbols = capture(Command::new("nm").arg("--dynamic").arg(program));
+    let symbols = symbols.context("`nm`, of binutils, is needed")?.stdout;
+    Ok(symbols.contains("cuLaunchKernel"))
+}
+
+/// What git prints, or `None` outside a checkout.
+fn git(args: &[&str]) -> Option<String> {
+    let mut git = Command::new("git");
+    let printed = capture(git.args(args).current_dir(workspace::root()));
+    Some(printed.ok()?.stdout)
+}
+
+fn tracked_size() -> u64 {
+    let files = git(&["ls-files", "-z"]).unwrap_or_default();
+    let size = |file| Some(workspace::root().join(file).metadata().ok()?.len());
+    files.split_terminator('\0').filter_map(size).sum()
 }
 
 /// Runs a Cargo command, and gives the path and the name of each program that it built.

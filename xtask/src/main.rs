@@ -18,8 +18,9 @@ cargo xtask TASK
 
   api [--check]            list the libraries' public interface, or check that it holds the release's
   bench [--help]           time the CPU back end beside llama.cpp, candle and a bare read
-  gpu-check [--bundle DIR] test and time the kernels on a card, or make a folder that does
-  gpu-cost [--help]        count what a step costs on the simulator, beside the targets
+  gpu-check [--help]       test and time the kernels on a card
+  gpu-check --bundle DIR   make a folder that does so without Rust or a network
+  gpu-cost [--help]        count what a step costs on the simulator, at its worst too
   ptx [--check] [NAME...]  build the committed PTX, or check that it is fresh and free of spills
   sim -- COMMAND...        run a command with the simulator as its CUDA driver
   test [ARGS...]           cargo test with the GPU tests, on a card or else on the simulator

@@ -1,6 +1,10 @@
 //! `cargo xtask test`: the workspace's tests, those that need a GPU included.
 
-use anyhow::{Context, Result};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use sampler_simulator_control::SKIPPED;
 use serde_json::Value;
 
 use crate::driver::Driver;
@@ -24,9 +28,34 @@ pub fn run(args: &[&str]) -> Result<()> {
     let driver = Driver::detect();
     driver.apply(test.args(args))?;
     eprintln!("GPU tests run on {driver}");
-    workspace::run(&mut test)?;
+    let skipped = match driver {
+        Driver::Simulator => workspace::run(&mut test).map(|()| Vec::new())?,
+        Driver::Card(_) => run_noting_skips(&mut test)?,
+    };
     eprintln!("Passed, with GPU tests on {driver}");
+    if !skipped.is_empty() {
+        eprintln!(
+            "{} of the tests counted above were skipped, since they need the simulator:\n  {}",
+            skipped.len(),
+            skipped.join("\n  ")
+        );
+    }
     Ok(())
+}
+
+/// Runs the tests, and gives the names of those that said that they were skipped.
+fn run_noting_skips(test: &mut Command) -> Result<Vec<String>> {
+    let mut child = test.stderr(Stdio::piped()).spawn()?;
+    let stderr = BufReader::new(child.stderr.take().context("the tests have no pipe")?);
+    let mut skipped = Vec::new();
+    for line in stderr.split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        eprintln!("{line}");
+        skipped.extend(line.strip_prefix(SKIPPED).map(str::to_owned));
+    }
+    let status = child.wait()?;
+    ensure!(status.success(), "the tests failed ({status})");
+    Ok(skipped)
 }
 
 /// The packages that `-p` and `--package` name among Cargo's own arguments.

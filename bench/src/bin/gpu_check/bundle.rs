@@ -3,68 +3,79 @@
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
+use std::time::{Duration, Instant};
+use std::{env, fs, io};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::process;
+use crate::verdict::SKIPPED;
+
+/// The program that times the kernels, and that tries the device.
+pub const GPU_TIME: &str = "bin/gpu-time";
+
+/// Starting a driver can take some seconds, but no kernel is compiled yet.
+const PROBE_TIME: Duration = Duration::from_secs(25);
 
 pub struct Bundle {
     folder: PathBuf,
-    device: Device,
+    pub device: Device,
 }
 
-enum Device {
+pub enum Device {
+    /// The first device of the machine's own driver, by name.
     Card(String),
-    /// With the reason why no card is used.
+    /// The folder's simulator, and why no card is used.
     Simulator(String),
 }
 
 impl Bundle {
-    /// The folder of this program, on the first card or else on the folder's simulator.
+    /// The folder of this program, on the machine's own driver.
     pub fn open() -> Result<Self> {
         let mut folder = env::current_exe()?;
         folder.pop();
-        let mut bundle = Self {
-            folder,
-            device: Device::Card(String::new()),
-        };
         ensure!(
-            bundle.path("bin/gpu-time").is_file(),
+            folder.join(GPU_TIME).is_file(),
             "this program runs only inside a folder from `cargo xtask gpu-check --bundle DIR`"
         );
-        bundle.device = match bundle.probe() {
-            Ok(name) if name == "simulator" => {
-                Device::Simulator("it stands in for the driver".into())
-            }
-            Ok(name) => Device::Card(name),
-            Err(error) => Device::Simulator(format!("no card is usable: {error:#}")),
-        };
-        bundle
-            .probe()
-            .context("the programs do not start on this machine")?;
-        Ok(bundle)
+        let device = Device::Card(String::new());
+        Ok(Self { folder, device })
     }
 
-    fn probe(&self) -> Result<String> {
-        let program = self.path("bin/gpu-time");
-        let output = self.command(&program).arg("--device").output()?;
-        let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-        let complaint = text(&output.stderr).replace(&format!("{}: ", program.display()), "");
-        output
-            .status
-            .success()
-            .then(|| text(&output.stdout))
-            .ok_or_else(|| anyhow!(complaint))
+    /// Tries the card. The simulator stands in only if there is none, never for one that fails.
+    pub fn choose_device(&mut self) -> Result<()> {
+        self.device = self.probe()?;
+        if !self.has_card() {
+            self.probe().context("the simulator does not start")?;
+        }
+        Ok(())
+    }
+
+    fn probe(&self) -> Result<Device> {
+        let mut command = self.command(self.path(GPU_TIME));
+        let deadline = Instant::now() + PROBE_TIME;
+        let ended = process::run(command.arg("--device"), deadline, &mut io::sink())
+            .with_context(|| format!("starting {GPU_TIME}"))?;
+        let (answer, complaint) = (ended.stdout.trim(), ended.stderr.trim());
+        let lacks_driver = complaint.contains("libcuda.so.1: cannot open shared object file");
+        Ok(match ended.status {
+            None => bail!("the driver did not answer within {PROBE_TIME:?}"),
+            Some(status) if status.success() && answer == "simulator" => {
+                Device::Simulator("it stands in for the driver".into())
+            }
+            Some(status) if status.success() => Device::Card(answer.into()),
+            Some(_) if self.has_card() && ended.code() == Some(SKIPPED) => {
+                Device::Simulator(answer.into())
+            }
+            Some(_) if self.has_card() && lacks_driver => {
+                Device::Simulator("no driver is installed".into())
+            }
+            Some(status) => bail!("the device cannot be used ({status}): {answer}{complaint}"),
+        })
     }
 
     pub fn has_card(&self) -> bool {
         matches!(self.device, Device::Card(_))
-    }
-
-    pub fn device(&self) -> String {
-        match &self.device {
-            Device::Card(name) => name.clone(),
-            Device::Simulator(reason) => format!("the simulator ({reason})"),
-        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -76,24 +87,18 @@ impl Bundle {
         Ok(commit.trim().to_owned())
     }
 
-    /// The names of the test programs.
+    /// The names of the test programs, as they were when the folder was made. One that has gone
+    /// missing since then fails to start.
     pub fn tests(&self) -> Result<Vec<String>> {
-        let entries = fs::read_dir(self.path("tests")).context("listing `tests`")?;
-        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-        let mut names = names.collect::<Result<Vec<_>>>()?;
-        ensure!(!names.is_empty(), "the folder `tests` is empty");
-        names.sort();
-        Ok(names)
+        let list = fs::read_to_string(self.path("tests/list")).context("reading `tests/list`")?;
+        Ok(list.lines().map(str::to_owned).collect())
     }
 
     /// A command that finds the fixtures and the driver.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env("SAMPLER_FIXTURES", self.path("fixtures"));
-        if self.has_card() {
-            // A real driver lets one test's wait spoil another's stream capture.
-            command.env("RUST_TEST_THREADS", "1");
-        } else {
+        if !self.has_card() {
             command.env("LD_LIBRARY_PATH", self.path("simulator"));
         }
         command
@@ -102,13 +107,15 @@ impl Bundle {
     /// A script, which never gets the simulator: PyTorch needs far more of a driver.
     pub fn python(&self, script: &str) -> Command {
         let mut python = Command::new("python3");
-        python.arg(self.path("scripts").join(script));
+        python
+            .args(["-u", "-B"])
+            .arg(self.path("scripts").join(script));
         python
     }
 }
 
-/// compute-sanitizer, if it is installed.
-pub fn sanitizer() -> Option<PathBuf> {
+/// A program on the `PATH`, or in a CUDA toolkit.
+pub fn find_program(name: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let homes = ["CUDA_HOME", "CUDA_PATH"]
         .into_iter()
@@ -116,6 +123,6 @@ pub fn sanitizer() -> Option<PathBuf> {
     let homes = homes.map(PathBuf::from).chain(["/usr/local/cuda".into()]);
     let folders = env::split_paths(&path).chain(homes.map(|home| home.join("bin")));
     folders
-        .map(|folder| folder.join("compute-sanitizer"))
+        .map(|folder| folder.join(name))
         .find(|program| program.is_file())
 }

@@ -3,32 +3,59 @@
 //! It does not link the driver, so that it can say what is wrong when there is none.
 
 mod bundle;
+mod parts;
+mod process;
 mod report;
+mod verdict;
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use clap::Parser;
-use sampler_bench::GPU_VOCAB;
+use anyhow::{Result, bail, ensure};
+use clap::{Parser, ValueEnum};
 
-use bundle::Bundle;
-use report::{Report, Shown};
+use bundle::{Bundle, Device};
+use parts::{Job, Part, Plan, Planner};
+use report::{Report, escaped};
+use verdict::{Evidence, Verdict};
 
-/// Tests the kernels on a card, times them, and writes a report. Without a card it runs on the
-/// simulator, and reports no times.
+/// Tests the kernels on a card, times them, and writes a report. On a machine without a card it
+/// runs on the simulator, and reports no times.
 #[derive(Parser)]
 struct Args {
-    /// Do not use compute-sanitizer, which makes the tests much slower
+    /// Run only these parts. With --require-card, one that cannot run is then a failure
+    #[arg(long, value_name = "PART", value_delimiter = ',')]
+    only: Vec<Part>,
+    /// In the parts `tests` and `sanitizer`, run only these programs of the folder `tests`
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    test: Vec<String>,
+    /// Fail if there is no card, or if it gives no times
     #[arg(long)]
-    no_sanitizer: bool,
-    /// Where to write the report [default: report.md beside this program]
+    require_card: bool,
+    /// Where to write the report. The log is FILE.log [default: report.md beside this program]
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Give each part this long, in place of its own deadline
+    #[arg(long, value_name = "SECONDS")]
+    deadline: Option<u32>,
+    /// Leave out the part `sanitizer`
+    #[arg(long, conflicts_with = "only")]
+    no_sanitizer: bool,
 }
 
-/// The slower tools of compute-sanitizer check only the golden tokens, which cover every filter.
-const GOLDEN_TOOLS: [&str; 2] = ["racecheck", "synccheck"];
+impl Args {
+    fn includes(&self, part: Part) -> bool {
+        let is_left_out = self.no_sanitizer && part == Part::Sanitizer;
+        !is_left_out && (self.only.is_empty() || self.only.contains(&part))
+    }
+
+    /// Whether a skip in this part is a failure.
+    fn requires(&self, part: Part) -> bool {
+        self.require_card && (part == Part::Timings || self.only.contains(&part))
+    }
+}
 
 fn main() -> ExitCode {
     sampler_bench::finish(run(&Args::parse()))
@@ -41,73 +68,141 @@ fn run(args: &Args) -> Result<()> {
         .clone()
         .unwrap_or_else(|| bundle.path("report.md"));
     let mut report = Report::create(&path)?;
-    let sanitizer = bundle::sanitizer().filter(|_| bundle.has_card() && !args.no_sanitizer);
-    report.write(&format!(
-        "# GPU check\n\n- Device: {}\n- Commit: {}\n- compute-sanitizer: {}\n\n## Tests\n",
-        bundle.device(),
-        bundle.commit()?,
-        if sanitizer.is_some() {
-            "used"
-        } else {
-            "not used"
-        },
+    report.say("# GPU check\n")?;
+    let outcome = check(args, bundle, &path, &mut report);
+    report.say(&match &outcome {
+        Ok(summary) => format!("\n## Result\n\n{summary}"),
+        Err(error) => format!(
+            "\n## Result\n\n**FAILED**: {}",
+            escaped(&format!("{error:#}"))
+        ),
+    })?;
+    eprintln!(
+        "\nThe report is {}, and the log {}",
+        path.display(),
+        report.log_path.display()
+    );
+    outcome.map(drop)
+}
+
+/// Runs the chosen parts, and sums them up.
+fn check(args: &Args, mut bundle: Bundle, path: &Path, report: &mut Report) -> Result<String> {
+    bundle.choose_device()?;
+    let device = match &bundle.device {
+        Device::Card(name) => escaped(name),
+        Device::Simulator(reason) if args.require_card => {
+            bail!("a card is required, and only the simulator is at hand: {reason}")
+        }
+        Device::Simulator(reason) => format!("the simulator ({})", escaped(reason)),
+    };
+    report.say(&format!(
+        "- Device: {device}\n- Commit: {}",
+        bundle.commit()?
     ))?;
 
-    for name in bundle.tests()? {
-        let tools = match (&sanitizer, name.as_str()) {
-            (None, _) => vec![None],
-            (Some(_), "golden") => ["memcheck"]
-                .into_iter()
-                .chain(GOLDEN_TOOLS)
-                .map(Some)
-                .collect(),
-            (Some(_), _) => vec![Some("memcheck")],
-        };
-        let program = bundle.path(&format!("tests/{name}"));
-        for tool in tools {
-            let mut test = bundle.command(sanitizer.as_ref().unwrap_or(&program));
-            if let Some(tool) = tool {
-                test.args(["--tool", tool, "--error-exitcode", "1"]);
-                // Some tests have the driver refuse a call, and some never call it.
-                test.args(["--report-api-errors", "no", "--require-cuda-init", "no"]);
-                test.arg(&program);
-            }
-            let title = tool.map_or(name.clone(), |tool| format!("{name}, under {tool}"));
-            report.step(&title, &mut test, Shown::Summary)?;
+    let planner = Planner::new(&bundle, &args.test, path)?;
+    let (mut passed, mut skipped, mut failed, mut has_run) = (vec![], vec![], vec![], false);
+    for &part in Part::value_variants()
+        .iter()
+        .filter(|&&part| args.includes(part))
+    {
+        let verdicts = run_part(args, &planner, part, report)?;
+        let has = |kind: fn(&Verdict) -> bool| verdicts.iter().any(kind);
+        let is_skipped = has(|verdict| matches!(verdict, Verdict::Skipped(_)));
+        let is_failed = has(|verdict| matches!(verdict, Verdict::Failed(_)));
+        has_run |= has(|verdict| matches!(verdict, Verdict::Passed(_)));
+        match (is_failed || is_skipped && args.requires(part), is_skipped) {
+            (true, _) => failed.push(part.title()),
+            (false, true) => skipped.push(part.title()),
+            (false, false) => passed.push(part.title()),
         }
     }
-    let mut torch = bundle.python("torch_cuda_check.py");
-    torch.arg(bundle.path("bin/sampler"));
-    report.step("The model of torch.multinomial", &mut torch, Shown::Summary)?;
-
-    report.write("\n## Times\n")?;
-    let rows = path.with_extension("rows.f32");
-    let mut ours = bundle.command(bundle.path("bin/gpu-time"));
-    if bundle.has_card() {
-        report.step(
-            "This library",
-            ours.arg("--save-rows").arg(&rows),
-            Shown::Whole,
-        )?;
-        let mut peers = bundle.python("time_peers.py");
-        report.step(
-            "Peers",
-            peers.arg(&rows).arg(GPU_VOCAB.to_string()),
-            Shown::Whole,
-        )?;
-        // It is missing if the timing failed, which the report already says.
-        std::fs::remove_file(rows).ok();
-    } else {
-        report.step("The timing code", &mut ours, Shown::Whole)?;
+    let lists = [
+        ("Failed", &failed),
+        ("Passed", &passed),
+        ("Skipped, wholly or in part", &skipped),
+    ];
+    let sentences = lists.iter().filter(|(_, parts)| !parts.is_empty());
+    let mut sentences: Vec<String> = sentences
+        .map(|(name, parts)| format!("{name}: {}.", parts.join(", ")))
+        .collect();
+    if !bundle.has_card() {
+        sentences.push("No card was checked, and nothing was timed.".into());
     }
+    let summary = sentences.join(" ");
+    ensure!(failed.is_empty(), "{summary}");
+    ensure!(has_run, "nothing passed. {summary}");
+    Ok(summary)
+}
 
-    let failures = report.failures();
-    report.write(&match (failures, bundle.has_card()) {
-        (0, true) => "\n## Result\n\nNothing failed.".into(),
-        (0, false) => "\n## Result\n\nNothing failed on the simulator. No card was checked, and nothing was timed.".into(),
-        _ => format!("\n## Result\n\nFailed parts: {failures}."),
-    })?;
-    eprintln!("\nThe report is {}", path.display());
-    ensure!(failures == 0, "the check failed");
-    Ok(())
+fn run_part(
+    args: &Args,
+    planner: &Planner,
+    part: Part,
+    report: &mut Report,
+) -> Result<Vec<Verdict>> {
+    let (started, seconds) = (
+        Instant::now(),
+        args.deadline.map_or(part.deadline(), u64::from),
+    );
+    let deadline = started + Duration::from_secs(seconds);
+    report.say(&format!("\n## {}\n", part.title()))?;
+    let verdict = match planner.plan(part, deadline, &mut report.log) {
+        Ok(Plan::Run(jobs)) if jobs.is_empty() => Verdict::Skipped("it has no program".into()),
+        Ok(Plan::Run(jobs)) => {
+            let verdicts = jobs.into_iter().map(|job| run_job(job, deadline, report));
+            let verdicts = verdicts.collect::<Result<_>>()?;
+            report.say(&format!(
+                "\nThis part took {} s of its {seconds}.",
+                started.elapsed().as_secs()
+            ))?;
+            return Ok(verdicts);
+        }
+        Ok(Plan::Skip(reason)) => Verdict::Skipped(reason),
+        Err(error) => Verdict::Failed(format!("{error:#}")),
+    };
+    report.say(&line("All of it", &verdict))?;
+    Ok(vec![verdict])
+}
+
+fn run_job(mut job: Job, deadline: Instant, report: &mut Report) -> Result<Verdict> {
+    writeln!(report.log, "\n$ {:?}", job.command)?;
+    let ended = if Instant::now() < deadline {
+        process::run(&mut job.command, deadline, &mut report.log)
+            .map_err(|error| format!("it did not start: {error}"))
+    } else {
+        Err("the part's deadline passed before its turn".into())
+    };
+    let verdict = match &ended {
+        Ok(ended) => verdict::judge(ended, job.evidence),
+        Err(reason) => Verdict::Failed(reason.clone()),
+    };
+    writeln!(report.log)?;
+    report.say(&line(&job.title, &verdict))?;
+    let Ok(ended) = ended else { return Ok(verdict) };
+    let (is_failed, is_table) = (
+        matches!(verdict, Verdict::Failed(_)),
+        matches!(job.evidence, Evidence::Table),
+    );
+    if is_failed {
+        report.quote(if is_table { "" } else { &ended.stdout })?;
+        report.quote(&ended.stderr)?;
+    }
+    // The rows of a table that was cut short are still worth having.
+    if is_table && !matches!(verdict, Verdict::Skipped(_)) {
+        report.add(&format!("\n{}\n", ended.stdout.trim()))?;
+    }
+    for name in verdict::skipped_tests(&ended) {
+        report.add(&format!("  - skipped: {}", escaped(name)))?;
+    }
+    Ok(verdict)
+}
+
+fn line(title: &str, verdict: &Verdict) -> String {
+    let (word, text) = match verdict {
+        Verdict::Passed(text) => ("passed", text),
+        Verdict::Skipped(text) => ("skipped", text),
+        Verdict::Failed(text) => ("**FAILED**", text),
+    };
+    format!("- {title}: {word} ({})", escaped(text))
 }

@@ -1,98 +1,110 @@
-//! The report, which is written to its file and shown as each part ends.
+//! The report, which grows as each program ends, and the log, which has all output as it comes.
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
-use std::path::Path;
-use std::process::Command;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-/// The exit status of a script that lacks what it needs.
-const SKIPPED: i32 = 77;
-
-/// How much is reported of a part that passes. Of one that fails, it is all.
-#[derive(Clone, Copy)]
-pub enum Shown {
-    /// Its last line.
-    Summary,
-    /// Its output, which is Markdown.
-    Whole,
-}
+/// The report keeps this many lines from the end of each output of a failed program.
+const MOST_QUOTED_LINES: usize = 60;
 
 pub struct Report {
     file: File,
-    failures: usize,
+    pub log: Log,
+    pub log_path: PathBuf,
+}
+
+/// Writes to the terminal and to a file.
+pub struct Log(File);
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // The files matter more than a terminal that has gone away.
+        _ = io::stdout()
+            .write_all(bytes)
+            .and_then(|()| io::stdout().flush());
+        self.0.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 impl Report {
+    /// The log's name is the report's, with `.log` added.
     pub fn create(path: &Path) -> Result<Self> {
-        let file = File::create(path).with_context(|| {
-            format!("creating {}: choose another with --report", path.display())
-        })?;
-        Ok(Self { file, failures: 0 })
+        let create = |path: &Path| {
+            let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+            let advice = || format!("creating {}: choose another with --report", path.display());
+            folder
+                .and_then(|()| File::create(path))
+                .with_context(advice)
+        };
+        let log_path = path.with_added_extension("log");
+        Ok(Self {
+            file: create(path)?,
+            log: Log(create(&log_path)?),
+            log_path,
+        })
     }
 
-    pub fn write(&mut self, text: &str) -> Result<()> {
-        println!("{text}");
+    /// Adds a line of Markdown, which the log gets too.
+    pub fn say(&mut self, text: &str) -> Result<()> {
+        writeln!(self.log, "{text}").context("writing the log")?;
+        self.add(text)
+    }
+
+    /// Adds a program's Markdown, which the log has already.
+    pub fn add(&mut self, text: &str) -> Result<()> {
         writeln!(self.file, "{text}").context("writing the report")
     }
 
-    /// Runs one part of the check, and reports on it.
-    pub fn step(&mut self, title: &str, command: &mut Command, shown: Shown) -> Result<()> {
-        let (has_failed, text) = outcome(command, shown);
-        self.failures += usize::from(has_failed);
-        self.write(&format!("- {title}: {text}"))
-    }
-
-    pub fn failures(&self) -> usize {
-        self.failures
+    /// Adds the end of a program's output, as plain text.
+    pub fn quote(&mut self, output: &str) -> Result<()> {
+        if output.trim().is_empty() {
+            return Ok(());
+        }
+        self.add(&quoted(output))
     }
 }
 
-/// Whether the command failed, and what to say of it.
-fn outcome(command: &mut Command, shown: Shown) -> (bool, String) {
-    let output = match command.output() {
-        Ok(output) => output,
-        Err(error) if error.kind() == ErrorKind::NotFound && command.get_program() == "python3" => {
-            return (false, "skipped: python3 is not installed".into());
-        }
-        Err(error) => return (true, format!("**FAILED** to start: {error}")),
-    };
-    let [stdout, stderr] =
-        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    let summary = stdout
-        .lines()
-        .rfind(|line| line.starts_with("test result: "));
-    let summary = summary.or(stdout.trim().lines().last()).unwrap_or_default();
-    // How long a test program took is no timing of the kernels, and could be taken for one.
-    let summary = summary.split("; finished in").next().unwrap_or_default();
-    match (output.status.code(), shown) {
-        (Some(SKIPPED), _) => (false, summary.into()),
-        (Some(0), Shown::Summary) => (false, format!("passed ({summary})")),
-        (Some(0), Shown::Whole) => (false, format!("ran\n\n{}\n", stdout.trim())),
-        _ => {
-            // Indented, it stays text whatever it holds.
-            let lines = stdout.lines().chain(stderr.lines());
-            let text: String = lines.map(|line| format!("      {line}\n")).collect();
-            (true, format!("**FAILED** ({})\n\n{text}", output.status))
-        }
-    }
+/// Indented within a list item, text stays text whatever it holds.
+fn quoted(output: &str) -> String {
+    let lines: Vec<&str> = output.trim_end().split(['\n', '\r']).collect();
+    let last = &lines[lines.len().saturating_sub(MOST_QUOTED_LINES)..];
+    last.iter()
+        .fold("\n".into(), |all, line| all + "      " + line + "\n")
 }
 
-#[cfg(all(test, unix))]
+/// A program's line as Markdown that shows just that text.
+pub fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if "\\`*_[]<>&".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(if character.is_control() {
+            ' '
+        } else {
+            character
+        });
+    }
+    escaped
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn only_success_and_a_skip_are_not_failures() {
-        let run = |script| outcome(Command::new("sh").args(["-c", script]), Shown::Summary);
-        assert_eq!(run("echo one; echo two"), (false, "passed (two)".into()));
+    fn output_stays_text() {
+        assert_eq!(quoted("<b>\r# x\n"), "\n      <b>\n      # x\n");
         assert_eq!(
-            run("echo skipped: why; exit 77"),
-            (false, "skipped: why".into())
+            quoted(&"a\n".repeat(1000)).matches('a').count(),
+            MOST_QUOTED_LINES
         );
-        let (has_failed, text) = run("echo '<b>' >&2; exit 1");
-        assert!(has_failed && text.contains("\n      <b>\n"), "{text}");
-        assert!(outcome(&mut Command::new("/no/such/test"), Shown::Summary).0);
+        assert_eq!(escaped("<b>*x*\n# y"), r"\<b\>\*x\* # y");
     }
 }

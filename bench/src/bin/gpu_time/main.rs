@@ -1,208 +1,149 @@
-//! Times steps on a card with CUDA events, by stream and by graph, beside a copy of the logits.
+//! Times steps on a card with CUDA events, and checks their tokens against the CPU's.
 
 mod driver;
+mod steps;
+mod timer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use sampler_bench::{Element, GPU_VOCAB, Model, Rows, Setting, Table, Workload};
-use sampler_host::cuda::{CudaSampler, Device, DeviceBuffer, DeviceLogits, DeviceValue, Step};
-use sampler_host::{BatchSampler, Pair, bf16};
+use sampler_bench::{Dtype, Element, GPU_VOCAB, Model, Rows, Setting, Table, Workload};
+use sampler_host::cuda::{CudaError, Device, DeviceBuffer, DeviceValue};
+use sampler_host::{Error, bf16};
 use sampler_simulator_control::Simulator;
 
-use driver::Stopwatch;
+use steps::{CHECKED_ROWS, Loaded};
+use timer::{Time, Timer};
 
-/// The timing part of `gpu-check`.
+/// The exit status when there is no device, or it gives no times. `gpu-check` knows it as a skip.
+const SKIPPED: u8 = 77;
+
+/// The timings of `gpu-check`. The exit status is 77 if there is no device, or it gives no times.
 #[derive(Parser)]
 struct Args {
     /// Settings such as `top-p`, or the groups `common`, `heavy` and `hostile`
     #[arg(default_value = "common")]
     settings: Vec<String>,
-    /// Only name the device: `simulator`, or a card
+    /// The type of the logits
+    #[arg(long, default_value = "bf16")]
+    dtype: Dtype,
+    /// Only try the device and name it: `simulator`, or a card
     #[arg(long)]
     device: bool,
-    /// Also write the rows as raw f32, for timing other samplers on them
+    /// Only write the rows as raw f32, for timing other samplers on them
     #[arg(long, value_name = "FILE")]
     save_rows: Option<PathBuf>,
 }
 
-struct Effort {
-    batches: &'static [usize],
-    /// Steps between two events.
-    steps: usize,
-    /// Times of which the median counts, after one to warm up.
-    rounds: usize,
-}
-
-const ON_A_CARD: Effort = Effort {
-    batches: &[1, 2, 4, 8, 16, 32, 64, 128, 256],
-    steps: 64,
-    rounds: 7,
-};
-/// Enough to run every path.
-const ON_THE_SIMULATOR: Effort = Effort {
-    batches: &[1, 2],
-    steps: 2,
-    rounds: 1,
-};
-
 fn main() -> ExitCode {
-    sampler_bench::finish(run(&Args::parse()))
+    run(&Args::parse()).unwrap_or_else(|error| sampler_bench::finish(Err(error)))
 }
 
-fn run(args: &Args) -> Result<()> {
+fn run(args: &Args) -> Result<ExitCode> {
     let settings = Setting::chosen(&args.settings)?;
-    let (device, is_simulated) = (Device::new(0)?, Simulator::get().is_some());
+    let rows = || Model::both().map(|models| Rows::new(&models, GPU_VOCAB));
+    if let Some(path) = &args.save_rows {
+        return save(&rows()?, path).map(|()| ExitCode::SUCCESS);
+    }
+    let device = match Device::new(0) {
+        Err(error @ Error::Cuda(CudaError::NoDevice { .. })) => {
+            println!("{error}");
+            return Ok(SKIPPED.into());
+        }
+        device => device?,
+    };
     if args.device {
+        DeviceBuffer::<u32>::zeroed(&device, 1)?;
         println!(
             "{}",
-            if is_simulated {
-                "simulator"
-            } else {
-                device.name()
-            }
+            Simulator::get().map_or(device.name(), |_| "simulator")
         );
-        return Ok(());
-    }
-    let rows = Rows::new(&Model::both()?, GPU_VOCAB);
-    if let Some(path) = &args.save_rows {
-        let bytes: Vec<u8> = rows
-            .values()
-            .iter()
-            .flat_map(|logit| logit.to_ne_bytes())
-            .collect();
-        std::fs::write(path, bytes).with_context(|| format!("writing {}", path.display()))?;
+        return Ok(ExitCode::SUCCESS);
     }
 
-    let effort = if is_simulated {
-        ON_THE_SIMULATOR
-    } else {
-        ON_A_CARD
-    };
-    let title = if is_simulated {
-        "The simulator has no times. Each case below ran through the timing code, untimed.".into()
-    } else {
-        format!(
-            "Microseconds a step over {GPU_VOCAB} tokens: the median of {} runs of {} steps \
-             between two events, the host's launches included.\nThe 32 real rows are padded from \
-             their own tails and take turns. They stay in the card's cache if they fit.",
-            effort.rounds, effort.steps
-        )
-    };
+    let (timer, rows) = (Timer::new(&device)?, rows()?);
     let columns = [
-        ("setting", 21),
-        ("type", 0),
-        ("batch", 0),
-        ("by stream", 0),
-        ("by graph", 9),
-        ("device copy", 0),
+        ("Setting", 21),
+        ("Batch", 0),
+        ("Warm", 7),
+        ("`scan`", 7),
+        ("The rest", 0),
+        ("Cold", 7),
+        ("Cold, worst", 0),
+        ("By stream", 0),
+        ("Device copy", 0),
     ];
-    let timer = Timer {
-        stopwatch: Stopwatch::new()?,
-        table: Table::start(&title, &columns),
-        effort,
-        rows,
-    };
+    let table = Table::start(&title(&timer, args.dtype)?, &columns);
     for setting in settings {
-        timer.time::<bf16>(setting)?;
-        timer.time::<f32>(setting)?;
+        match args.dtype {
+            Dtype::Bf16 => time::<bf16>(&timer, &table, setting, &rows),
+            Dtype::F32 => time::<f32>(&timer, &table, setting, &rows),
+        }
+        .with_context(|| format!("timing {}", setting.name))?;
+    }
+    if timer.gives_times() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    println!("\nThe tokens are the CPU's, but this device gives no times.");
+    Ok(SKIPPED.into())
+}
+
+fn save(rows: &Rows, path: &Path) -> Result<()> {
+    let bytes = rows.values().iter().flat_map(|logit| logit.to_ne_bytes());
+    std::fs::write(path, Vec::from_iter(bytes))
+        .with_context(|| format!("writing {}", path.display()))
+}
+
+fn title(timer: &Timer, dtype: Dtype) -> Result<String> {
+    let Some(overhead) = timer.cold_overhead()? else {
+        return Ok("Each case runs through the timing code, untimed.".into());
+    };
+    Ok(format!(
+        "Microseconds a step over {GPU_VOCAB} {} logits, as the median of up to {} rounds of {} steps.\n\
+         Warm: all steps in one graph, with the first kernel also timed alone. Cold: each step \
+         between two events after a flush of the cache; the events alone take {overhead:.1}.\n\
+         By stream: the host's launches included. Every round's tokens are the CPU's, in up to \
+         {CHECKED_ROWS} rows of a batch.",
+        dtype.name(),
+        timer.effort.rounds,
+        timer.effort.steps,
+    ))
+}
+
+/// Prints a line for each batch size.
+fn time<T: Element + DeviceValue>(
+    timer: &Timer,
+    table: &Table,
+    setting: Setting,
+    rows: &Rows,
+) -> Result<()> {
+    let effort = &timer.effort;
+    let widest = effort.batches.iter().copied().max().unwrap_or(1);
+    let workload = Workload::<T>::new(setting, rows, widest);
+    let mut loaded = Loaded::new(&workload)?;
+    for &batch in effort.batches {
+        let mut steps = loaded.steps(batch, rows.count().min(widest), effort.steps)?;
+        let times = timer
+            .time(&mut steps)
+            .with_context(|| format!("at batch {batch}"))?;
+        let rest = times
+            .warm
+            .zip(times.first_kernel)
+            .map(|(all, first)| all - first);
+        let figures = [
+            times.warm,
+            times.first_kernel,
+            rest,
+            times.cold,
+            times.cold_worst,
+            times.by_stream,
+            times.copy,
+        ];
+        let cell = |time: Time| time.map_or("-".into(), |time| format!("{time:.1}"));
+        let names = [setting.name.into(), batch.to_string()];
+        table.row(names.into_iter().chain(figures.map(cell)));
     }
     Ok(())
-}
-
-struct Timer {
-    stopwatch: Stopwatch,
-    table: Table,
-    effort: Effort,
-    rows: Rows,
-}
-
-#[derive(Clone, Copy)]
-enum Way {
-    Stream,
-    Graph,
-    Copy,
-}
-
-impl Timer {
-    fn time<T: Element + DeviceValue>(&self, setting: Setting) -> Result<()> {
-        let count = self
-            .effort
-            .batches
-            .iter()
-            .copied()
-            .fold(self.rows.count(), usize::max);
-        let workload = Workload::<T>::new(setting, &self.rows, count);
-        let sequences = workload.sequences()?;
-        let mut sampler = CudaSampler::new(workload.capacity(count))?;
-        let (stream, mut readback) = (sampler.stream().clone(), sampler.new_readback()?);
-        let logits = DeviceBuffer::from_slice(sampler.device(), workload.logits())?;
-        let copy = DeviceBuffer::<T>::zeroed(sampler.device(), workload.logits().len())?;
-        let (steps, mut slots, mut next_step) = (self.effort.steps, Vec::new(), 0);
-
-        for &batch in self.effort.batches {
-            // A small batch goes round all real rows, with the same pairs over different logits.
-            let (len, windows) = (batch * GPU_VOCAB, self.rows.count().div_ceil(batch));
-            let spans = (0..windows).map(|window| logits.span().slice(window * len, len));
-            let spans = spans.collect::<Result<Vec<_>, _>>()?;
-            let inputs = spans.iter().map(|&span| DeviceLogits::new(span, GPU_VOCAB));
-            let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-            let mut graphs = Vec::new();
-
-            let mut once = |way: Way| -> Result<Option<f64>> {
-                // Fresh slots keep the history at the setting's own, and no step is drawn twice.
-                slots.drain(..).try_for_each(|slot| sampler.remove(slot))?;
-                for sequence in &sequences[..batch] {
-                    slots.push(sampler.insert(&sequence.clone().with_step(next_step))?);
-                }
-                next_step += steps as u32;
-                let pairs = slots
-                    .iter()
-                    .enumerate()
-                    .map(|(row, &slot)| Pair::new(row, slot));
-                let pairs: Vec<Pair> = pairs.collect();
-                for &input in &inputs[graphs.len()..] {
-                    graphs.push(sampler.capture(Step::new(input, &pairs))?);
-                }
-                sampler.set_pairs(&pairs)?;
-                sampler.device().synchronize()?;
-
-                let mut enqueue = |window: usize| match way {
-                    Way::Stream => Ok(sampler.enqueue(Step::new(inputs[window], &pairs))?),
-                    Way::Graph => Ok(sampler.replay(&graphs[window])?),
-                    Way::Copy => driver::copy(copy.span(), spans[window], &stream),
-                };
-                let enqueue_all = || (0..steps).try_for_each(|step| enqueue(step % windows));
-                let time = self.stopwatch.time(&stream, enqueue_all)?;
-                if !matches!(way, Way::Copy) {
-                    // A row that failed would be quick.
-                    sampler.read_back(batch, &mut readback)?;
-                    readback
-                        .wait()?
-                        .tokens()
-                        .try_for_each(|token| token.map(drop))?;
-                }
-                Ok(time.map(|time| time / steps as f64))
-            };
-
-            let mut cells = vec![
-                setting.name.into(),
-                T::MEASURED_AS.name().into(),
-                batch.to_string(),
-            ];
-            for way in [Way::Stream, Way::Graph, Way::Copy] {
-                once(way)?;
-                let times = (0..self.effort.rounds).map(|_| once(way));
-                let times = times.collect::<Result<Option<Vec<f64>>>>()?;
-                cells.push(times.map_or("not timed".into(), |mut times| {
-                    times.sort_by(f64::total_cmp);
-                    format!("{:.1}", times[times.len() / 2])
-                }));
-            }
-            self.table.row(cells);
-        }
-        Ok(())
-    }
 }

@@ -17,6 +17,7 @@ use sampler_simulator_control::Failing;
 
 use crate::error::{Code, Result, require};
 use crate::isa::Row;
+use crate::machine::Launch;
 use crate::memory::Memory;
 use crate::ptx::{Kernel, Program};
 use capture::Capture;
@@ -59,6 +60,8 @@ enum Object {
     Event(Recording),
     Graph(Vec<Work>),
     GraphInstance(Vec<Work>),
+    /// A launch in a graph, the handle of its function, and the address of each of its arguments.
+    KernelNode(Arc<Launch>, Handle, Vec<usize>),
 }
 
 /// The kinds of thing that can leak.

@@ -10,6 +10,7 @@ mod fill;
 mod graph;
 mod memory;
 mod module;
+mod node;
 mod stream;
 
 use super::{Driver, Handle};
