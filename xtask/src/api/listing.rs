@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::syntax::{Syntax, each, flag, join, text, variant};
 
-/// rustdoc lists these, but no program on stable Rust can name them.
-const UNSTABLE_TRAITS: [&str; 4] = [
+/// rustdoc lists these, but a program on stable Rust cannot name them, or has no use for them as a bound.
+const IDLE_TRAITS: [&str; 5] = [
+    "Drop",
     "Freeze",
     "UnsafeUnpin",
     "StructuralPartialEq",
@@ -234,7 +235,7 @@ impl Syntax<'_> {
         let is_no_promise = inner["is_negative"] == true
             || inner["blanket_impl"].is_object()
             || head.contains("{private}")
-            || UNSTABLE_TRAITS.contains(&name.as_str());
+            || IDLE_TRAITS.contains(&name.as_str());
         if is_no_promise {
             return Vec::new();
         }

@@ -193,6 +193,14 @@ impl Syntax<'_> {
                 }
             };
         let predicate = |predicate| match variant(predicate) {
+            // serde's derive writes bounds on plain types, which always hold.
+            ("bound_predicate", it)
+                if it["type"]
+                    .get("resolved_path")
+                    .is_some_and(|path| path["args"].is_null()) =>
+            {
+                String::new()
+            }
             ("bound_predicate", it) => format!(
                 "where {}: {}",
                 self.type_(&it["type"]),
