@@ -15,8 +15,8 @@ const LEAST_HISTORY: usize = 2048;
 
 /// A sampler is oversized once one of its sizes is more than this many times what is needed.
 const SLACK: usize = 4;
-/// How many steps an oversized sampler stays while requests run. Moving them costs a pass over
-/// their histories, which no client may be able to cause at every step.
+/// How many steps an oversized sampler stays while requests run. Moving them copies all their
+/// state, which no client may be able to cause at every step.
 const STEPS_BEFORE_SHRINKING: usize = 256;
 
 /// What some requests need of a sampler.
@@ -179,7 +179,7 @@ impl Backend {
         let mut sampler = (self.factory)(capacity)?;
         let mut moves = Vec::new();
         for (slot, room) in slots {
-            let moved = sampler.insert_with_room(&self.sampler.save(*slot)?, room)?;
+            let moved = sampler.insert_from(&mut *self.sampler, *slot, room)?;
             moves.push((slot, moved));
         }
         for (slot, moved) in moves {

@@ -22,7 +22,11 @@ use crate::error::{check_capacity, check_length, check_tokens};
 use crate::{Pair, Result, SamplingParams, Sequence, SlotId};
 
 pub(crate) mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed {
+        fn as_cpu(&self) -> Option<&crate::CpuSampler> {
+            None
+        }
+    }
 }
 
 /// Samples for many sequences at once, each with its own parameters and history.
@@ -68,6 +72,21 @@ pub trait BatchSampler: Send + sealed::Sealed {
     fn insert_with_room(&mut self, sequence: &Sequence, room: usize) -> Result<SlotId> {
         self.capacity().admit_room(sequence, room)?;
         self.insert(sequence)
+    }
+
+    /// [`insert_with_room`](Self::insert_with_room), for a sequence that another sampler holds. A
+    /// slot that goes from CPU to CPU with the same room is copied, not rebuilt from its history.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`save`](Self::save) and `insert_with_room`.
+    fn insert_from(
+        &mut self,
+        other: &mut dyn BatchSampler,
+        slot: SlotId,
+        room: usize,
+    ) -> Result<SlotId> {
+        self.insert_with_room(&other.save(slot)?, room)
     }
 
     /// Frees a slot.

@@ -236,7 +236,11 @@ impl CpuSampler {
     }
 }
 
-impl sealed::Sealed for CpuSampler {}
+impl sealed::Sealed for CpuSampler {
+    fn as_cpu(&self) -> Option<&Self> {
+        Some(self)
+    }
+}
 
 impl BatchSampler for CpuSampler {
     fn capacity(&self) -> &Capacity {
@@ -253,6 +257,22 @@ impl BatchSampler for CpuSampler {
         self.capacity.admit(sequence)?;
         self.slots
             .insert(HostSlot::new(sequence, self.capacity.vocab, room))
+    }
+
+    fn insert_from(
+        &mut self,
+        other: &mut dyn BatchSampler,
+        slot: SlotId,
+        room: usize,
+    ) -> Result<SlotId> {
+        if let Some(Ok(held)) = other.as_cpu().map(|other| other.slots.get(slot))
+            && (held.vocab, held.layout.max_len as usize) == (self.capacity.vocab, room)
+            && room <= self.capacity.history
+        {
+            self.capacity.admit_params(&held.params)?;
+            return self.slots.insert(held.clone());
+        }
+        self.insert_with_room(&other.save(slot)?, room)
     }
 
     fn remove(&mut self, slot: SlotId) -> Result<()> {

@@ -350,3 +350,33 @@ fn a_slot_takes_room_for_what_it_was_promised_and_not_for_repeated_ids() {
     let slot = sampler.insert_with_room(&sequence, 3).unwrap();
     assert!(sampler.push(slot, 1).is_ok() && sampler.push(slot, 1).is_err());
 }
+
+#[test]
+fn a_slot_goes_on_unchanged_in_another_sampler() {
+    let row = RowRecipe::new(Shape::Natural, 0).build(99);
+    let params = sampling(3).frequency_penalty(9.0).no_repeat_ngram_size(2);
+    let sequence = Sequence::new(params.build().unwrap()).with_prompt([1, 2, 1]);
+    let draw = |sampler: &mut dyn BatchSampler, slot| {
+        let mut draw = || {
+            tokens(
+                sampler
+                    .sample(one_row(&row), &[Pair::new(0, slot)])
+                    .unwrap(),
+            )
+        };
+        [draw(), draw(), draw()]
+    };
+    for backend in Backend::unthreaded() {
+        let mut from = Backend::fastest().build(Capacity::new(99));
+        let slot = from.insert_with_room(&sequence, 16).unwrap();
+        draw(&mut *from, slot);
+        let mut to = backend.build(Capacity::new(99).slots(2).history(20));
+        crate::assert_refused(to.insert_from(&mut *from, slot, 21), "`history`");
+        let moved = [16, 20].map(|room| to.insert_from(&mut *from, slot, room).unwrap());
+        let expected = draw(&mut *from, slot);
+        assert_eq!(
+            moved.map(|slot| draw(&mut *to, slot)),
+            [expected.clone(), expected]
+        );
+    }
+}
