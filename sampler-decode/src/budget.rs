@@ -27,6 +27,9 @@ pub struct Budget {
     /// Each sequence needs one. Guesses and the rows of a prompt are cut down to fit the rest, which
     /// changes no output. Lookahead and prompts also keep to four times this over a whole batch.
     pub rows: usize,
+    /// The words of a prompt that is text, where each digit and punctuation mark counts as one.
+    /// A tokenizer's time and memory follow these more than the bytes. The default is 400,000.
+    pub prompt_words: usize,
     /// The bytes of all its `bad` words, each of which is tokenised four ways. The default is 64 KiB.
     pub bad_bytes: usize,
     /// The work on its grammar's masks in an average step, in the unit of
@@ -44,6 +47,7 @@ impl Default for Budget {
             result_bytes: 1 << 30,
             state_bytes: 192 << 20,
             rows: 512,
+            prompt_words: 400_000,
             bad_bytes: 64 << 10,
             mask_work_per_step: 10_000_000,
             grammar: GrammarLimits::default(),
@@ -67,14 +71,15 @@ impl Budget {
         result_bytes: usize::MAX,
         state_bytes: usize::MAX,
         rows: usize::MAX,
+        prompt_words: usize::MAX,
         bad_bytes: usize::MAX,
         mask_work_per_step: u64::MAX,
         grammar: GrammarLimits::UNLIMITED,
     };
 
     setters!(
-        result_bytes: usize, state_bytes: usize, rows: usize, bad_bytes: usize,
-        mask_work_per_step: u64, grammar: GrammarLimits
+        result_bytes: usize, state_bytes: usize, rows: usize, prompt_words: usize,
+        bad_bytes: usize, mask_work_per_step: u64, grammar: GrammarLimits
     );
 
     pub(crate) fn check_result_bytes(&self, needed: usize) -> Result<()> {
@@ -87,6 +92,10 @@ impl Budget {
 
     pub(crate) fn check_rows(&self, needed: usize) -> Result<()> {
         check("rows", needed, self.rows)
+    }
+
+    pub(crate) fn check_prompt_words(&self, needed: usize) -> Result<()> {
+        check("prompt_words", needed, self.prompt_words)
     }
 
     pub(crate) fn check_bad_bytes(&self, needed: usize) -> Result<()> {

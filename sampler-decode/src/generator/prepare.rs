@@ -68,7 +68,7 @@ impl Preparer {
         let (received, setup) = (Instant::now(), &*self.setup);
         setup.check(params)?;
         let mut plan = Plan::new(params, setup, self.budget)?;
-        let ids = prompt.into().into_ids(params, setup)?;
+        let ids = prompt.into().into_ids(&plan, setup)?;
         let lookahead = match setup.info.has_encoder {
             true => None,
             false => continue_from(ids.clone(), &mut plan, setup)?,

@@ -43,9 +43,13 @@ impl<const N: usize> From<[u32; N]> for Prompt {
 }
 
 impl Prompt {
-    pub(super) fn into_ids(self, params: &GenerationParams, setup: &Setup) -> Result<Vec<u32>> {
+    pub(super) fn into_ids(self, plan: &Plan, setup: &Setup) -> Result<Vec<u32>> {
+        let params = &plan.params;
         let mut ids = match self {
-            Self::Text(text) => setup.tokenizer.encode(&text, params.add_special_tokens)?,
+            Self::Text(text) => {
+                plan.budget.check_prompt_words(count_words(&text))?;
+                setup.tokenizer.encode(&text, params.add_special_tokens)?
+            }
             Self::Tokens(ids) => ids,
         };
         let kept = params.truncate_prompt_tokens.unwrap_or(ids.len());
@@ -56,6 +60,24 @@ impl Prompt {
         check_ids(&ids, room, &setup.info).map_err(Error::Prompt)?;
         Ok(ids)
     }
+}
+
+/// About how many pieces the common tokenizers cut a text into before they look for tokens.
+fn count_words(text: &str) -> usize {
+    let (mut words, mut before) = (0, ['\0'; 2]);
+    for next in text.chars() {
+        let last = before[1];
+        let continues = match next.is_alphabetic() {
+            // A space belongs to the word after it. Some tokenizers also cut camelCase.
+            true => {
+                last == ' ' || last.is_alphabetic() && !(last.is_lowercase() && next.is_uppercase())
+            }
+            false => next.is_whitespace() && before == [next; 2],
+        };
+        words += usize::from(!continues);
+        before = [last, next];
+    }
+    words
 }
 
 /// Says what is wrong with a prompt that has to leave `room` positions of the context free.

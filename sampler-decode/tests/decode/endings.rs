@@ -221,3 +221,33 @@ fn padding_is_never_drawn() {
     let without_text = Generator::new(padded(), Tokenizer::from_pieces([])).unwrap();
     assert_eq!(first(without_text, json!({})), padding);
 }
+
+#[test]
+fn a_later_end_id_is_treated_as_the_first_is() {
+    for json in [
+        json!({"temperature": 2, "n": 8, "logprobs": 0, "min_tokens": 4}),
+        json!({"temperature": 2, "n": 8, "skip_special_tokens": false}),
+        json!({"temperature": 2, "n": 8, "ignore_eos": true}),
+        json!({"use_beam_search": true, "n": 8}),
+        #[cfg(feature = "guided")]
+        json!({"temperature": 2, "n": 8, "guided_decoding": {"regex": "[a-e]+"}}),
+    ] {
+        let serve = |of_model: &[u32], of_request: &[u32]| {
+            let mut model = Toy::chaotic();
+            model.info.end_ids = of_model.to_vec();
+            let mut request = params(json.clone());
+            request.update(json!({"eos_token_id": of_request})).unwrap();
+            run(&mut generator(model), "a", &request).outputs
+        };
+        let expected = serve(&[END, MARK], &[]);
+        assert!(
+            expected
+                .iter()
+                .any(|output| output.token_ids.contains(&MARK)),
+            "{json}"
+        );
+        assert_eq!(serve(&[MARK, END], &[]), expected);
+        assert_eq!(serve(&[5], &[END, MARK]), expected);
+        assert_eq!(serve(&[5], &[MARK, END]), expected);
+    }
+}

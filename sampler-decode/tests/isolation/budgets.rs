@@ -258,3 +258,24 @@ fn an_error_quotes_little_of_a_request() {
     let error = generator(100).submit([1], &request).unwrap_err();
     assert!(error.to_string().len() < 1100);
 }
+
+#[test]
+fn a_text_of_too_many_words_never_reaches_the_tokenizer() {
+    let counting = crate::model::tokenizer(100).with_encoder(|text, _| {
+        assert!(text.starts_with("fine"));
+        Ok(vec![1])
+    });
+    let mut generator = sampler_decode::Generator::new(Counter::new(100), counting).unwrap();
+    let mut submit =
+        |unit: &str| generator.submit(unit.repeat(MIB / unit.len()), &params(json!({})));
+    for unit in ["7", "1.", "a b ", "aB", "a\n", "  a", "\u{301}"] {
+        assert_over(submit(unit), "prompt_words");
+    }
+    for unit in [
+        "fine words, as people write them. ",
+        "fine(counter);\n            ",
+        "fine漢字",
+    ] {
+        submit(unit).unwrap();
+    }
+}

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::rig::Rig;
 
-const MIB: usize = 1 << 20;
+pub const MIB: usize = 1 << 20;
 
 pub struct Hostile {
     pub name: &'static str,
@@ -48,10 +48,12 @@ pub fn all(rig: &Rig) -> Vec<Hostile> {
     for (name, len, params) in others(rig) {
         add(name, ids(len), params, Manner::Once);
     }
+    let digits_and_letters = "7".repeat(399_000) + &"ab".repeat(324_000);
     for (name, text) in [
         ("a prompt of 1 MiB of words", "the cat sat on a mat, "),
         ("a prompt of 1 MiB of digits", "7"),
         ("a prompt of 1 MiB in one word", "ab"),
+        ("a prompt of 1 MiB, 399,000 digits", &digits_and_letters),
     ] {
         add(
             name,
@@ -136,11 +138,20 @@ fn others(rig: &Rig) -> Vec<(&'static str, usize, Value)> {
         "max_window_size": 32, "max_ngram_size": 32, "max_verification_set_size": 32,
     }});
     let beams = |width: usize, field: &str, value: Value| json!({"use_beam_search": true, "best_of": width, field: value});
+    let keys = words(2000, 8)
+        .into_iter()
+        .map(|key| (key, json!({"type": "integer"})));
+    let schema = json!({"type": "object", "properties": Value::from_iter(keys)});
     let most_ids: Vec<_> = (1..rig.vocab()).filter(|id| id % 100 != 0).collect();
     let letters: Vec<_> = ('a'..='z').map(String::from).chain(words(998, 8)).collect();
     let runs = json!({"bad_token_sequences": rig.ids(140_000).chunks(2).collect::<Vec<_>>()});
     vec![
         ("n 512", 1, wide(json!({}))),
+        (
+            "n 512, a schema of 2,000 keys",
+            1,
+            wide(json!({"guided_decoding": {"json": schema}})),
+        ),
         (
             "n 512, GBNF root root or any",
             1,

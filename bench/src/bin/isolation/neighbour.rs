@@ -9,7 +9,8 @@ use crate::hostile::{self, Hostile, Manner};
 use crate::rig::{Rig, StandIn, timed};
 
 /// A hostile request that has not ended after this many steps is cancelled.
-const STEPS: usize = 200;
+const STEPS: usize = 400;
+/// The targets for a request of up to 1 MiB.
 const ADMISSION_MS: f64 = 1000.0;
 const ADMISSION_MB: f64 = 256.0;
 
@@ -67,8 +68,13 @@ fn measure(rig: &Rig, hostile: &Hostile) -> Result<[String; 8]> {
         .max_tokens(100);
     let (result, after) = timed(|| generator.generate([1], &beams.repetition_penalty(1.1)));
     result?;
-    let against =
-        |value: f64, most: f64| marked(format!("{value:.0}"), (value > most).then_some(most));
+    let is_small = body.len() <= hostile::MIB;
+    let against = |value: f64, most: f64| {
+        marked(
+            format!("{value:.0}"),
+            (is_small && value > most).then_some(most),
+        )
+    };
     Ok([
         hostile.name.to_owned(),
         outcome,
