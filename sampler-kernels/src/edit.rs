@@ -1,8 +1,9 @@
 //! What a sequence does to a logit before tokens are ranked.
 //!
 //! The order is: dense bias, sparse bias, the caller's processors, repetition, frequency, presence,
-//! then bans and the mask. Each operation rounds to f32. Overflow is clamped; -inf stays.
+//! then bans and the masks. Each operation rounds to f32. Overflow is clamped; -inf stays.
 
+use crate::GROUP;
 use crate::outcome::Kept;
 use crate::slot::{Entry, Feature, Slot};
 
@@ -32,7 +33,7 @@ pub fn add_bias(logit: f32, bias: f32) -> f32 {
 
 /// What is done to a token that the history holds.
 #[derive(Clone, Copy)]
-pub struct Penalties {
+struct Penalties {
     repetition: f32,
     frequency: f32,
     presence: f32,
@@ -41,7 +42,7 @@ pub struct Penalties {
 impl Penalties {
     /// Penalises by an entry's counts. It has no branch, so that loops vectorise.
     #[inline(always)]
-    pub fn apply(self, logit: f32, seen: u32, counted: u32) -> f32 {
+    fn apply(self, logit: f32, seen: u32, counted: u32) -> f32 {
         use core::hint::select_unpredictable as select;
         let scaled = finite(select(
             logit > 0.0,
@@ -62,7 +63,7 @@ impl Penalties {
 /// The points at which a row leaves the sampler as f32, for the caller to see or change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Stage {
+pub enum EditPoint {
     /// Biased, and ready for the processors.
     BeforeProcessors,
     /// As the processors left it, but with the earlier bans and faults put back.
@@ -108,10 +109,22 @@ impl<'a> Edits<'a> {
         !self.is_processed && self.slot.header.settings.has(Feature::DenseBias)
     }
 
-    /// Whether a mask applies.
+    /// Whether the caller has set a mask, which may ban tokens in any group.
+    #[inline(always)]
+    pub fn has_callers_mask(&self) -> bool {
+        self.slot.header.state.has_mask != 0
+    }
+
+    /// Whether n-grams may not repeat. That ban is a second mask, which most groups pass whole.
+    #[inline(always)]
+    pub fn bans_repeats(&self) -> bool {
+        self.slot.header.settings.has(Feature::NgramBan)
+    }
+
+    /// Whether either mask applies.
     #[inline(always)]
     pub fn has_mask(&self) -> bool {
-        self.slot.header.state.has_mask != 0
+        self.has_callers_mask() | self.bans_repeats()
     }
 
     /// Whether the slot has any [`Entry`].
@@ -126,13 +139,29 @@ impl<'a> Edits<'a> {
         self.has_dense_bias() | self.has_mask() | self.has_entries()
     }
 
-    /// A bit for each member of a group that the mask allows.
+    /// A bit for each member of a group that both masks allow.
     #[inline(always)]
     pub fn allowed_in(&self, group: u32) -> u64 {
-        if self.has_mask() {
-            self.slot.mask_of_group(group)
+        let mut allowed = u64::MAX;
+        if self.has_callers_mask() {
+            allowed = self.slot.mask_of_group(group);
+        }
+        if self.bans_repeats() {
+            allowed &= !self.slot.repeats_of_group(group);
+        }
+        allowed
+    }
+
+    /// A bit for each of 32 groups, from `32 * index` on, whose members may not all be
+    /// [allowed](Self::allowed_in).
+    #[inline(always)]
+    pub fn masked_groups(&self, index: u32) -> u32 {
+        if self.has_callers_mask() {
+            u32::MAX
+        } else if self.bans_repeats() {
+            self.slot.repeat_groups_word(index)
         } else {
-            u64::MAX
+            0
         }
     }
 
@@ -156,32 +185,53 @@ impl<'a> Edits<'a> {
     /// [ordinary](Self::ordinary_in).
     #[inline(always)]
     pub fn unusual_groups(&self, index: u32) -> u32 {
-        if self.has_mask() {
-            u32::MAX
-        } else if self.has_entries() {
-            self.slot.touched_groups_word(index)
+        let mut groups = self.masked_groups(index);
+        if self.has_entries() & !self.has_callers_mask() {
+            groups |= self.slot.touched_groups_word(index);
+        }
+        groups
+    }
+
+    /// The first edit: the dense bias.
+    #[inline(always)]
+    pub fn apply_dense_bias(&self, logit: f32, id: u32) -> f32 {
+        if self.has_dense_bias() {
+            add_bias(logit, self.slot.dense_bias(id))
         } else {
-            0
+            logit
         }
     }
 
-    /// The edits that are particular to one token: all between the dense bias and the mask.
+    /// The edits that an entry holds, which are all between the dense bias and the masks.
+    ///
+    /// For an entry without rules this has no branch, so that a loop over such entries vectorises.
     #[inline(always)]
-    fn apply_entry(&self, logit: f32, entry: &Entry) -> f32 {
+    pub fn apply_entry(&self, logit: f32, entry: &Entry) -> f32 {
         let mut logit = logit;
-        if entry.rules != 0 && !self.is_processed {
-            logit = add_bias(logit, entry.bias);
+        if entry.rules != 0 {
+            if self.slot.bans(entry, self.holds_end) {
+                return BANNED;
+            }
+            if !self.is_processed {
+                logit = add_bias(logit, entry.bias);
+            }
         }
-        if self.slot.bans(entry, self.holds_end) {
-            BANNED
+        self.penalties().apply(logit, entry.seen, entry.counted)
+    }
+
+    /// The last edit: the masks.
+    #[inline(always)]
+    pub fn apply_masks(&self, logit: f32, id: u32) -> f32 {
+        if self.allowed_in(id / GROUP) >> (id % GROUP) & 1 != 0 {
+            logit
         } else {
-            self.penalties().apply(logit, entry.seen, entry.counted)
+            BANNED
         }
     }
 
     /// The three penalties.
     #[inline(always)]
-    pub fn penalties(&self) -> Penalties {
+    fn penalties(&self) -> Penalties {
         let settings = &self.slot.header.settings;
         Penalties {
             repetition: settings.repetition_penalty,
@@ -208,39 +258,33 @@ impl<'a> Edits<'a> {
     /// The same, for a caller who can supply the token's entry.
     #[inline(always)]
     pub fn apply_with(&self, logit: f32, id: u32, entry: Option<Entry>) -> f32 {
-        let mut logit = self.add_dense_bias(logit, id);
+        let mut logit = self.apply_dense_bias(logit, id);
         if let Some(entry) = entry {
             logit = self.apply_entry(logit, &entry);
         }
-        if self.has_mask() && self.slot.mask_word(id / 32) >> (id % 32) & 1 == 0 {
-            logit = BANNED;
-        }
-        logit
+        self.apply_masks(logit, id)
     }
 
+    /// A token's value at `point`, from the model's logit. NaN stands for an invalid one.
     #[inline(always)]
-    fn add_dense_bias(&self, logit: f32, id: u32) -> f32 {
-        if self.has_dense_bias() {
-            add_bias(logit, self.slot.dense_bias(id))
-        } else {
-            logit
-        }
-    }
-
-    /// A token's value at `stage`, from the model's logit. NaN stands for an invalid one.
-    #[inline(always)]
-    pub fn stage(&self, stage: Stage, logit: f32, id: u32, processed: impl FnOnce() -> f32) -> f32 {
+    pub fn value_at(
+        &self,
+        point: EditPoint,
+        logit: f32,
+        id: u32,
+        processed: impl FnOnce() -> f32,
+    ) -> f32 {
         if !is_valid(logit) {
             return f32::NAN;
         }
-        if stage == Stage::Edited {
+        if point == EditPoint::Edited {
             return self.apply(logit, id);
         }
-        let mut biased = self.add_dense_bias(logit, id);
+        let mut biased = self.apply_dense_bias(logit, id);
         if let Some(entry) = self.entry_of(id) {
             biased = add_bias(biased, entry.bias);
         }
-        if stage == Stage::BeforeProcessors {
+        if point == EditPoint::BeforeProcessors {
             return biased;
         }
         let processed = processed();

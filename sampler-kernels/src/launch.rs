@@ -1,7 +1,7 @@
 //! The arguments of the kernels, and the shapes in which they are launched.
 
 use crate::GROUP;
-use crate::edit::Stage;
+use crate::edit::EditPoint;
 use crate::outcome::{Kept, Outcome, TopToken};
 use crate::plan::Task;
 use crate::rank::Key;
@@ -229,12 +229,12 @@ pub struct Staging {
     pub slots: SlotTable,
     /// The f32 rows.
     pub output: Rows,
-    /// For [`Stage::Edited`], each pair's description, which says whether `min_tokens` held.
+    /// For [`EditPoint::Edited`], each pair's description, which says whether `min_tokens` held.
     pub kept: Address<Kept>,
     /// Tokens in a row.
     pub vocab: u32,
     /// What to write.
-    pub stage: Stage,
+    pub stage: EditPoint,
 }
 
 /// A change to a slot that depends on what only the device knows.

@@ -1,16 +1,16 @@
 //! The edited logits of a slot's entries, worked out once a step and chained by group.
 //!
-//! A pass that opens a group then patches it without visiting the slot's tables, which the row has
-//! pushed out of the cache.
+//! Naively, a pass that opens a group would look each member up in the slot's tables. But reading the
+//! row has pushed those out of the cache, and most passes open the same few groups.
 
 use fearless_simd::prelude::*;
 use sampler_kernels::NONE;
 use sampler_kernels::edit::{BANNED, Edits};
-use sampler_kernels::slot::Columns;
+use sampler_kernels::slot::{Column, Entry};
 
 use super::isa::prefetch;
 use super::scan::largest;
-use super::source::{GROUP, Group, Source, Spare};
+use super::source::{GROUP, Group, Source, Spare, set_bits};
 
 #[derive(Clone, Default)]
 pub(super) struct Overlay {
@@ -19,13 +19,13 @@ pub(super) struct Overlay {
     /// A link to each entry's next in its group.
     next: Vec<u32>,
     logits: Vec<f32>,
-    /// The groups whose maxima have to be found again.
+    /// The groups whose maxima have to be found again. Loops avoid a branch by writing every group
+    /// to the next place and moving on only if it is stale, so there is one place to spare.
     stale: Vec<u32>,
 }
 
 impl Overlay {
     pub fn new(groups: usize, entries: usize) -> Self {
-        // One more is stale, since a group is written before it is known to count.
         Self {
             first: vec![NONE; groups],
             next: vec![NONE; entries],
@@ -57,15 +57,10 @@ impl Overlay {
     pub fn prefetch(edits: &Edits) {
         /// Beyond this many, the hardware finds the stream by itself.
         const MOST: usize = 512;
-        let Columns {
-            tokens,
-            seen,
-            counted,
-            occurrences,
-            rules,
-        } = edits.slot.entry_columns();
-        for column in [tokens, seen, counted, occurrences, rules] {
-            column
+        for column in [Column::Token, Column::Seen, Column::Counted, Column::Rules] {
+            edits
+                .slot
+                .column(column)
                 .iter()
                 .take(MOST)
                 .step_by(16)
@@ -76,8 +71,8 @@ impl Overlay {
     /// Edits the entries, and turns the maxima of the unedited row into those of the edited one.
     #[inline(always)]
     pub fn apply<S: Simd>(&mut self, simd: S, source: &Source, edits: &Edits, maxima: &mut [f32]) {
-        let columns = edits.slot.entry_columns();
-        let len = columns.tokens.len();
+        let tokens = edits.slot.column(Column::Token);
+        let len = tokens.len();
         let (first, logits, stale) = (
             &mut self.first[..],
             &mut self.logits[..len],
@@ -86,15 +81,15 @@ impl Overlay {
         first.fill(NONE);
 
         // In a loop of their own, the scattered loads are all in flight together.
-        source.unedited_logits(columns.tokens, logits);
-        for ((&token, next), place) in columns.tokens.iter().zip(&mut self.next).zip(0..) {
+        source.unedited_logits(tokens, logits);
+        for ((&token, next), place) in tokens.iter().zip(&mut self.next).zip(0..) {
             let link = place * GROUP as u32 + token % GROUP as u32;
             *next = std::mem::replace(&mut first[token as usize / GROUP], link);
         }
 
         // A group is read again only if an entry holds its maximum. NaN marks it.
         let mut count = 0;
-        for (&token, &logit) in columns.tokens.iter().zip(&*logits) {
+        for (&token, &logit) in tokens.iter().zip(&*logits) {
             let group = token as usize / GROUP;
             let is_held = logit == maxima[group];
             maxima[group] = std::hint::select_unpredictable(is_held, f32::NAN, maxima[group]);
@@ -102,32 +97,13 @@ impl Overlay {
             count += usize::from(is_held);
         }
 
-        let (is_dense, penalties) = (
-            edits.has_dense_bias() || edits.has_mask(),
-            edits.penalties(),
-        );
-        for ((logit, &seen), &counted) in logits.iter_mut().zip(columns.seen).zip(columns.counted) {
-            *logit = penalties.apply(*logit, seen, counted);
-        }
-        let has_rules = columns
-            .rules
-            .iter()
-            .chain(columns.occurrences)
-            .fold(0, |any, word| any | word)
-            != 0;
-        for place in (0..len).filter(|_| is_dense || has_rules) {
-            if is_dense || columns.rules[place] | columns.occurrences[place] != 0 {
-                let entry = edits.slot.entry(place as u32);
-                logits[place] =
-                    edits.apply_with(source.unedited_logit(entry.token), entry.token, Some(entry));
-            }
-        }
-        for (&token, &logit) in columns.tokens.iter().zip(&*logits) {
+        edit_entries(edits, logits);
+        for (&token, &logit) in tokens.iter().zip(&*logits) {
             let max = &mut maxima[token as usize / GROUP];
             *max = if logit > *max { logit } else { *max };
         }
 
-        if is_dense {
+        if edits.has_dense_bias() || edits.has_callers_mask() {
             count = 0;
             for (group, max) in (0..).zip(&mut maxima[..source.groups()]) {
                 let allowed = edits.allowed_in(group);
@@ -135,6 +111,14 @@ impl Overlay {
                 *max = if allowed != 0 { *max } else { BANNED };
                 stale[count] = group;
                 count += usize::from((allowed != 0) & is_changed);
+            }
+        } else if edits.bans_repeats() {
+            for index in 0..source.groups().div_ceil(32) {
+                for offset in set_bits(edits.masked_groups(index as u32).into()) {
+                    let group = 32 * index + offset;
+                    stale[count] = group as u32;
+                    count += usize::from(!maxima[group].is_nan());
+                }
             }
         }
         let mut spare = Spare::new();
@@ -149,6 +133,43 @@ impl Overlay {
                     edits.allowed_in(group as u32),
                 )
             };
+        }
+    }
+}
+
+/// [`Edits::apply_with`] for the logit of every entry, one edit at a time so that loops vectorise.
+#[inline(always)]
+fn edit_entries(edits: &Edits, logits: &mut [f32]) {
+    // With a copy of the header, the compiler can tell that storing a logit changes no penalty.
+    let (header, mut edits) = (*edits.slot.header, *edits);
+    edits.slot.header = &header;
+    let columns = Column::ALL.map(|column| &edits.slot.column(column)[..logits.len()]);
+    let (tokens, rules) = (
+        columns[Column::Token as usize],
+        columns[Column::Rules as usize],
+    );
+
+    if edits.has_dense_bias() {
+        for (logit, &token) in logits.iter_mut().zip(tokens) {
+            *logit = edits.apply_dense_bias(*logit, token);
+        }
+    }
+    // Entries with rules are few and need branches, so they are left for the next loop.
+    for (place, logit) in logits.iter_mut().enumerate() {
+        let entry = Entry::from_columns(|column| columns[column as usize][place]);
+        let edited = edits.apply_entry(*logit, &Entry { rules: 0, ..entry });
+        *logit = std::hint::select_unpredictable(entry.rules == 0, edited, *logit);
+    }
+    if rules.iter().fold(0, |any, rules| any | rules) != 0 {
+        for (place, logit) in logits.iter_mut().enumerate() {
+            if rules[place] != 0 {
+                *logit = edits.apply_entry(*logit, &edits.slot.entry(place as u32));
+            }
+        }
+    }
+    if edits.has_mask() {
+        for (logit, &token) in logits.iter_mut().zip(tokens) {
+            *logit = edits.apply_masks(*logit, token);
         }
     }
 }

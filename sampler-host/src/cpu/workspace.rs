@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use sampler_kernels::edit::{BANNED, Edits, Stage};
+use sampler_kernels::edit::{BANNED, EditPoint, Edits};
 use sampler_kernels::outcome::TopToken;
 use sampler_kernels::plan::{self, Job, LIST_CAPACITY, Report, Task};
 use sampler_kernels::rank::{Key, Span};
@@ -65,7 +65,7 @@ impl Scratch {
 #[derive(Clone, Default)]
 pub(crate) struct Workspace {
     pub instruction_set: InstructionSet,
-    scratch: Scratch,
+    pub(super) scratch: Scratch,
 }
 
 impl Workspace {
@@ -95,7 +95,7 @@ impl Workspace {
             self.step(Input::new(model), slot, &Job::new(Task::Describe), &mut []);
         let edits = Edits::described(slot, &kept);
         let mut edited = vec![0.0; model.len()];
-        stage(Stage::Edited, model, &edits, &mut edited);
+        edit_row(EditPoint::Edited, model, &edits, &mut edited);
         Described {
             outcome,
             kept,
@@ -104,11 +104,11 @@ impl Workspace {
     }
 }
 
-/// Brings `row` to a stage of editing.
-pub(super) fn stage(stage: Stage, model: Values, edits: &Edits, row: &mut [f32]) {
+/// Fills `row` with the model's logits as they are at `point`.
+pub(super) fn edit_row(point: EditPoint, model: Values, edits: &Edits, row: &mut [f32]) {
     let source = Source::unedited(model);
     for (value, id) in row.iter_mut().zip(0..) {
-        *value = edits.stage(stage, source.unedited_logit(id), id, || *value);
+        *value = edits.value_at(point, source.unedited_logit(id), id, || *value);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The calls that the CUDA back end shares with the CPU.
 
-use sampler_kernels::edit::Stage;
+use sampler_kernels::edit::EditPoint;
 use sampler_kernels::launch::{self, Address, Rows};
 use sampler_kernels::outcome::{Kept, Outcome, Status};
 use sampler_kernels::plan::Task;
@@ -92,7 +92,7 @@ impl CudaSampler {
         unsafe {
             queue.upload(arrays.call_pairs.start().cast(), &[pair])?;
             arrays.run(queue.stream(), arrays.step(Task::Describe, logits), 1)?;
-            arrays.stage(&queue, Stage::Edited, logits, 1)?;
+            arrays.stage(&queue, EditPoint::Edited, logits, 1)?;
             queue.download(&mut outcome, arrays.outcomes.start())?;
             queue.download(&mut kept, arrays.kept.start())?;
             queue.download(&mut edited, arrays.staged.start())?;
@@ -174,7 +174,7 @@ impl BatchSampler for CudaSampler {
         unsafe {
             queue.upload(arrays.processed_rows.start(), processed_rows)?;
             queue.upload(arrays.call_pairs.start().cast(), opted_pairs)?;
-            arrays.stage(&queue, Stage::BeforeProcessors, logits, opted.len())?;
+            arrays.stage(&queue, EditPoint::BeforeProcessors, logits, opted.len())?;
         }
         let mut staged = Staged {
             queue: &mut queue,
@@ -189,7 +189,7 @@ impl BatchSampler for CudaSampler {
         .map_err(Error::Processor)?;
         staged.move_to_device()?;
         // SAFETY: as above.
-        unsafe { arrays.stage(&queue, Stage::AfterProcessors, logits, opted.len())? };
+        unsafe { arrays.stage(&queue, EditPoint::AfterProcessors, logits, opted.len())? };
         drop(queue);
         self.draw(logits, pairs, self.arrays.processed_rows.start())
     }

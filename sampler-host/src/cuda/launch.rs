@@ -1,6 +1,6 @@
 //! Building the kernels' arguments and launching them.
 
-use sampler_kernels::edit::Stage;
+use sampler_kernels::edit::EditPoint;
 use sampler_kernels::launch::{
     Address, Dtype, MAP_THREADS, Rows, SCAN_TILE, Staging, Step, padded_groups,
 };
@@ -76,7 +76,7 @@ impl Arrays {
     pub unsafe fn stage(
         &self,
         queue: &Open,
-        stage: Stage,
+        stage: EditPoint,
         logits: Rows,
         rows: usize,
     ) -> Result<()> {

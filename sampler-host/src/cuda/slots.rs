@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sampler_kernels::NONE;
 use sampler_kernels::launch::{Address, Change, Update};
-use sampler_kernels::slot::{Entry, Feature, Header, Settings, State};
+use sampler_kernels::slot::{Column, Feature, Header, Settings, State};
 
 use super::arrays::Arrays;
 use super::queue::Open;
@@ -103,10 +103,14 @@ impl DeviceSlots {
                 layout.dense_bias..layout.ngrams,
             ),
             (settings.ngram_size != 0, layout.ngrams..layout.touched),
+            (
+                settings.ngram_size != 0,
+                layout.follower_lists..layout.followers + state.follower_words,
+            ),
             (has_entries, layout.touched..layout.entries),
         ];
-        let entries = (0..Entry::FIELDS)
-            .map(|field| layout.entry_field(field))
+        let entries = Column::ALL
+            .map(|column| layout.column(column))
             .map(|start| (true, start..start + state.entries));
         for (_, table) in tables.into_iter().chain(entries).filter(|table| table.0) {
             // SAFETY: the image has the layout of the slot's block.

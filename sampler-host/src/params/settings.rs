@@ -50,6 +50,7 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         (Feature::ProcessedLogprobs, reports(LogprobsMode::Processed)),
         (Feature::TopP, top_p < 1.0 || top_p_decay < 1.0),
         (Feature::KeptCount, count_kept),
+        (Feature::NgramBan, ngram_size != 0),
     ];
     Settings {
         seed,

@@ -36,21 +36,22 @@ impl SlotTable {
 
     /// # Safety
     ///
-    /// Nothing may write the slot while the view is used.
+    /// Nothing may write the slot while the view is used, and [`Slot::new_unchecked`] limits its use.
     #[inline(always)]
     pub(super) unsafe fn view<'a>(&'a self, index: u32, header: &'a Header) -> Slot<'a> {
         // SAFETY: the caller's promise.
-        Slot::new(header, &self.layout, unsafe { &*self.block(index) })
+        unsafe { Slot::new_unchecked(header, &self.layout, &*self.block(index)) }
     }
 
     /// # Safety
     ///
-    /// Nothing else may touch the slot while the view is used.
+    /// Nothing else may touch the slot while the view is used, and [`SlotMut::new_unchecked`] limits
+    /// its use.
     #[inline(always)]
     pub(super) unsafe fn view_mut(&self, index: u32) -> SlotMut<'_> {
         // SAFETY: the caller's promise.
         unsafe {
-            SlotMut::new(
+            SlotMut::new_unchecked(
                 &mut *self.headers.at(index as usize),
                 &self.layout,
                 &mut *self.block(index),

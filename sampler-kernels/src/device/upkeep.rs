@@ -2,7 +2,7 @@
 
 use super::intrinsics::thread;
 use super::part::Source;
-use crate::edit::{Edits, Stage};
+use crate::edit::{EditPoint, Edits};
 use crate::launch::{Change, MAP_THREADS, Staging, Update, slot_index};
 
 /// # Safety
@@ -25,7 +25,7 @@ unsafe extern "ptx-kernel" fn stage(staging: Staging) {
             .slots
             .view(index, &*staging.slots.headers.at(index as usize));
         let edits = match staging.stage {
-            Stage::Edited => Edits::described(slot, &*staging.kept.at(row)),
+            EditPoint::Edited => Edits::described(slot, &*staging.kept.at(row)),
             _ => Edits::new(slot, false),
         };
         let logit = Source::new(&staging.logits, pair.row, staging.vocab).logit(id);
@@ -35,7 +35,7 @@ unsafe extern "ptx-kernel" fn stage(staging: Staging) {
             .at(row * staging.output.pitch as usize)
             .cast::<f32>()
             .add(id as usize);
-        *value = edits.stage(staging.stage, logit, id, || *value);
+        *value = edits.value_at(staging.stage, logit, id, || *value);
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A step visits entries, never the history, so its cost follows the distinct tokens touched.
 
-use super::{Slot, SlotMut, home};
+use super::{Slot, SlotMut};
 use crate::GROUP;
 
 /// A reason, from the parameters, for a token to have an entry.
@@ -28,8 +28,6 @@ pub struct Entry {
     pub seen: u32,
     /// Those of them that are past the ignored part of the prompt.
     pub counted: u32,
-    /// Its occurrences anywhere, kept only under an n-gram ban.
-    pub occurrences: u32,
     /// Its sparse bias, or -0.0, which changes nothing.
     pub bias: f32,
     /// A set of [`Rule`]s and, from [`SEQUENCES_SHIFT`](Self::SEQUENCES_SHIFT) up, the offset of
@@ -38,8 +36,6 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// How many fields an entry has.
-    pub const FIELDS: u32 = 6;
     /// See [`rules`](Self::rules).
     pub const SEQUENCES_SHIFT: u32 = 4;
 
@@ -50,7 +46,6 @@ impl Entry {
             token,
             seen: 0,
             counted: 0,
-            occurrences: 0,
             bias: -0.0,
             rules: 0,
         }
@@ -62,53 +57,77 @@ impl Entry {
     }
 }
 
-/// Some fields of all entries, for loops that vectorise.
-#[derive(Clone, Copy)]
+/// A field of [`Entry`]. A slot holds one array for each, with a word for every entry.
+#[derive(Clone, Copy, Debug)]
 #[expect(missing_docs, reason = "each is the field of `Entry` with that name")]
-pub struct Columns<'a> {
-    pub tokens: &'a [u32],
-    pub seen: &'a [u32],
-    pub counted: &'a [u32],
-    pub occurrences: &'a [u32],
-    pub rules: &'a [u32],
+pub enum Column {
+    Token,
+    Seen,
+    Counted,
+    Bias,
+    Rules,
+}
+
+impl Column {
+    /// All of them, in the order in which they lie.
+    pub const ALL: [Self; 5] = [
+        Self::Token,
+        Self::Seen,
+        Self::Counted,
+        Self::Bias,
+        Self::Rules,
+    ];
+}
+
+impl Entry {
+    /// Puts an entry together from its word of each column.
+    #[inline(always)]
+    pub fn from_columns(word: impl Fn(Column) -> u32) -> Self {
+        Self {
+            token: word(Column::Token),
+            seen: word(Column::Seen),
+            counted: word(Column::Counted),
+            bias: f32::from_bits(word(Column::Bias)),
+            rules: word(Column::Rules),
+        }
+    }
+
+    #[inline(always)]
+    fn to_columns(self, mut set: impl FnMut(Column, u32)) {
+        let Self {
+            token,
+            seen,
+            counted,
+            bias,
+            rules,
+        } = self;
+        set(Column::Token, token);
+        set(Column::Seen, seen);
+        set(Column::Counted, counted);
+        set(Column::Bias, bias.to_bits());
+        set(Column::Rules, rules);
+    }
 }
 
 impl<'a> Slot<'a> {
-    /// The entries, by field.
+    /// One field of all entries, for loops that vectorise.
     #[inline(always)]
-    pub fn entry_columns(&self) -> Columns<'a> {
-        let column = |field| {
-            let start = self.layout.entry_field(field) as usize;
-            self.words
-                .get(start..start + self.header.state.entries as usize)
-                .unwrap_or_default()
-        };
-        Columns {
-            tokens: column(0),
-            seen: column(1),
-            counted: column(2),
-            occurrences: column(3),
-            rules: column(5),
-        }
+    pub fn column(&self, column: Column) -> &'a [u32] {
+        &self.words[self.layout.column(column) as usize..][..self.header.state.entries as usize]
     }
 
     /// The entry at a place in the list.
     #[inline(always)]
     pub fn entry(&self, place: u32) -> Entry {
-        let field = |field| self.word(self.layout.entry_field(field) + place);
-        Entry {
-            token: field(0),
-            seen: field(1),
-            counted: field(2),
-            occurrences: field(3),
-            bias: f32::from_bits(field(4)),
-            rules: field(5),
-        }
+        Entry::from_columns(
+            #[inline(always)]
+            |column| self.word(self.layout.column(column) + place),
+        )
     }
 
     #[inline(always)]
     fn token_of_entry(&self, place: u32) -> u32 {
-        self.word(self.layout.entry_field(0) + place)
+        self.word(self.layout.column(Column::Token) + place)
     }
 
     /// A bit for each of 32 tokens that has an entry.
@@ -144,7 +163,7 @@ impl<'a> Slot<'a> {
     /// A token's cell in the index, and what it holds: the entry's place plus 1, or 0.
     #[inline(always)]
     fn find(&self, token: u32) -> (u32, u32) {
-        let mut cell = home(token, self.layout.index_bits);
+        let mut cell = self.home(token);
         loop {
             let link = self.word(self.layout.index + cell);
             if link == 0 || self.token_of_entry(link - 1) == token {
@@ -155,18 +174,21 @@ impl<'a> Slot<'a> {
     }
 
     #[inline(always)]
+    fn home(&self, token: u32) -> u32 {
+        self.layout.home([token], self.layout.index_bits)
+    }
+
+    #[inline(always)]
     fn wrap(&self, cell: u32) -> u32 {
         cell & ((1 << self.layout.index_bits) - 1)
     }
 
-    /// Whether the entry's token may not come next.
+    /// Whether the entry's rules forbid its token to come next.
     #[inline(always)]
     pub fn bans(&self, entry: &Entry, holds_end: bool) -> bool {
-        (entry.rules | entry.occurrences) != 0
-            && (entry.has(Rule::Banned)
-                || holds_end && entry.has(Rule::EndsOutput)
-                || entry.has(Rule::EndsSequence) && self.completes_sequence(entry)
-                || entry.occurrences != 0 && self.repeats_ngram(entry.token))
+        entry.has(Rule::Banned)
+            || holds_end && entry.has(Rule::EndsOutput)
+            || entry.has(Rule::EndsSequence) && self.completes_sequence(entry)
     }
 
     #[inline(always)]
@@ -179,6 +201,13 @@ impl<'a> Slot<'a> {
             }
             cursor += 1 + len;
         }
+    }
+
+    /// Whether the history ends with the `len` words at `start`.
+    #[inline(always)]
+    fn ends_with(&self, start: u32, len: u32) -> bool {
+        let first = self.header.state.len.checked_sub(len);
+        first.is_some_and(|first| self.are_equal(self.layout.history + first, start, len))
     }
 }
 
@@ -193,7 +222,7 @@ impl SlotMut<'_> {
             self.view().entry(link - 1)
         };
         change(&mut entry);
-        let is_needed = (entry.seen | entry.occurrences | entry.rules) != 0;
+        let is_needed = (entry.seen | entry.rules) != 0;
         match (link != 0, is_needed) {
             (true, true) => self.write_entry(link - 1, &entry),
             (true, false) => self.remove(token, cell, link),
@@ -204,13 +233,10 @@ impl SlotMut<'_> {
 
     #[inline(always)]
     fn write_entry(&mut self, place: u32, entry: &Entry) {
-        let mut set = |field, value| self.set(self.layout.entry_field(field) + place, value);
-        set(0, entry.token);
-        set(1, entry.seen);
-        set(2, entry.counted);
-        set(3, entry.occurrences);
-        set(4, entry.bias.to_bits());
-        set(5, entry.rules);
+        entry.to_columns(
+            #[inline(always)]
+            |column, word| self.set(self.layout.column(column) + place, word),
+        );
     }
 
     #[inline(always)]
@@ -251,7 +277,7 @@ impl SlotMut<'_> {
             if link == 0 {
                 break;
             }
-            let home = home(view.token_of_entry(link - 1), self.layout.index_bits);
+            let home = view.home(view.token_of_entry(link - 1));
             if view.wrap(next.wrapping_sub(home)) >= view.wrap(next.wrapping_sub(hole)) {
                 self.set(self.layout.index + hole, link);
                 hole = next;

@@ -23,6 +23,8 @@ pub enum Feature {
     TopP = 1 << 6,
     /// Top-k keeps less than the whole row.
     TopK = 1 << 7,
+    /// N-grams may not repeat.
+    NgramBan = 1 << 8,
 }
 
 /// Validated parameters, in the form that a step reads. Only the host writes them.
@@ -97,10 +99,10 @@ impl Settings {
         self.features & feature as u32 != 0
     }
 
-    /// Whether the tokens of the history get entries.
+    /// Whether the tokens of the history get entries, as they do under a penalty.
     #[inline(always)]
     pub fn tracks_tokens(&self) -> bool {
-        (self.penalty_window | self.ngram_size) != 0
+        self.penalty_window != 0
     }
 }
 
@@ -125,10 +127,12 @@ pub struct State {
     pub prompt_len: u32,
     /// 1 from an update that could not be made until a step has reported it.
     pub has_refused: u32,
-    /// A hash of the last `ngram_size - 1` tokens.
-    pub suffix_hash: u32,
+    /// Names the last `ngram_size - 1` tokens while their followers are banned, and is otherwise 0.
+    pub context: u32,
+    /// How many words of [`Layout::followers`](super::Layout::followers) are in use.
+    pub follower_words: u32,
     /// As [`Settings::reserved`].
-    pub reserved: [u32; 3],
+    pub reserved: [u32; 2],
 }
 
 /// Parameters and counters.

@@ -9,72 +9,76 @@ impl SlotMut<'_> {
         self.set(self.layout.history + self.header.state.len, token);
         self.take_in(token);
         self.header.state.step = self.header.state.step.wrapping_add(1);
+        self.ban_repeats();
     }
 
     /// Undoes the last `count` pushes. The output must have that many tokens.
     #[inline(always)]
     pub fn roll_back(&mut self, count: u32) {
+        if count == 0 {
+            return;
+        }
+        self.lift_repeats();
         for _ in 0..count {
             self.header.state.len -= 1;
-            self.hash_suffix();
-            self.track(self.view().token(self.header.state.len), false);
+            let position = self.header.state.len;
+            self.count_for_penalties(self.view().token(position), -1);
+            self.toggle_ngram(position);
         }
         self.header.state.step = self.header.state.step.wrapping_sub(count);
+        self.ban_repeats();
     }
 
     /// Enters the whole history into tables that hold only the parameters' rules.
     #[inline(always)]
     pub fn replay(&mut self) {
-        let len = core::mem::take(&mut self.header.state.len);
-        // The hash may be that of other parameters, and n-grams of one token read it at once.
-        self.header.state.suffix_hash = 0;
-        for position in 0..len {
+        let state = &mut self.header.state;
+        // These may still describe the tables of other parameters.
+        (state.context, state.follower_words) = (0, 0);
+        for position in 0..core::mem::take(&mut state.len) {
             self.take_in(self.view().token(position));
         }
+        self.ban_repeats();
     }
 
     /// Extends the history over `token`, which is already written just past it.
     #[inline(always)]
     fn take_in(&mut self, token: u32) {
-        let Header { settings, state } = &*self.header;
+        let (settings, position) = (&self.header.settings, self.header.state.len);
         if settings.has(Feature::TopPDecay) {
             let top_p = if token == settings.top_p_reset_id {
                 settings.top_p
             } else {
                 (self.view().top_p() * settings.top_p_decay).max(settings.top_p_min)
             };
-            self.set(self.layout.decays + state.len, top_p.to_bits());
+            self.set(self.layout.decays + position, top_p.to_bits());
         }
-        self.track(token, true);
-        self.header.state.len += 1;
-        self.hash_suffix();
+        self.count_for_penalties(token, 1);
+        self.toggle_ngram(position);
+        self.header.state.len = position + 1;
     }
 
-    /// Adds or removes the traces of `token`, which is just past the history.
+    /// Counts `token`, which is just past the history, if `change` is 1. If it is -1, undoes that.
     #[inline(always)]
-    fn track(&mut self, token: u32, is_added: bool) {
+    fn count_for_penalties(&mut self, token: u32, change: i32) {
         let Header { settings, state } = &*self.header;
         let (position, window) = (state.len, settings.penalty_window);
-        let (has_penalties, has_ngrams) = (window != 0, settings.ngram_size != 0);
-        if !settings.tracks_tokens() {
+        if window == 0 {
             return;
         }
         let first_counted = settings.prompt_ignore_length.min(state.prompt_len);
-        self.note_ngram(token, is_added);
 
         // The token enters the window, and the one a window back leaves it. One loop serves both,
         // which keeps a single copy of the table's code in each kernel.
-        let (mut at, mut token, mut change) = (position, token, if is_added { 1 } else { -1 });
+        let (mut at, mut token, mut change) = (position, token, change);
         loop {
             self.update_entry(token, |entry| {
-                let add = |count: u32, is_kept: bool| {
-                    count.wrapping_add_signed(change * i32::from(is_kept))
-                };
-                entry.seen = add(entry.seen, has_penalties);
-                entry.counted = add(entry.counted, has_penalties && at >= first_counted);
-                entry.occurrences = add(entry.occurrences, has_ngrams && at == position);
+                entry.seen = entry.seen.wrapping_add_signed(change);
+                if at >= first_counted {
+                    entry.counted = entry.counted.wrapping_add_signed(change);
+                }
             });
-            if at != position || !has_penalties || position < window {
+            if at != position || position < window {
                 return;
             }
             at -= window;

@@ -1,6 +1,9 @@
 //! The state of one sequence: a [`Header`] and a block of words.
 //!
 //! The same code keeps it on the host and on the device, so a block built on one serves the other.
+//!
+//! On the host every index is checked. A kernel cannot afford that, so there a view can be made only
+//! by `new_unchecked`, whose caller answers for the indices.
 
 mod entries;
 mod header;
@@ -8,7 +11,7 @@ mod history;
 mod layout;
 mod ngrams;
 
-pub use entries::{Columns, Entry, Rule};
+pub use entries::{Column, Entry, Rule};
 pub use header::{Feature, Header, Settings, State};
 pub use layout::{Layout, Room};
 
@@ -31,8 +34,27 @@ pub struct SlotMut<'a> {
 
 impl<'a> Slot<'a> {
     /// Views `words`, which `layout` describes.
+    #[cfg(not(target_arch = "nvptx64"))]
     #[inline(always)]
     pub fn new(header: &'a Header, layout: &'a Layout, words: &'a [u32]) -> Self {
+        Self {
+            header,
+            layout,
+            words,
+        }
+    }
+
+    /// Views `words`, which `layout` describes, and checks no index into them.
+    ///
+    /// # Safety
+    ///
+    /// - `words` must be aligned to 8 bytes, and hold every table that `header` puts to use, as
+    ///   [`SlotMut`] left it.
+    /// - The view may be asked only about tokens and groups of the row, padded to whole groups, and
+    ///   about positions and entries that the slot has.
+    #[cfg(target_arch = "nvptx64")]
+    #[inline(always)]
+    pub unsafe fn new_unchecked(header: &'a Header, layout: &'a Layout, words: &'a [u32]) -> Self {
         Self {
             header,
             layout,
@@ -44,7 +66,8 @@ impl<'a> Slot<'a> {
     fn words<const N: usize>(&self, start: u32) -> [u32; N] {
         let start = start as usize;
         cfg_select! {
-            // SAFETY: the host runs this same code on the same layouts with every index checked.
+            // SAFETY: every index is a table's start plus either an argument that `new_unchecked`
+            // bounds or a word that `SlotMut` wrote to point within that table.
             target_arch = "nvptx64" => unsafe { self.words.as_ptr().add(start).cast::<[u32; N]>().read() },
             _ => *self.words[start..].first_chunk().expect("the layout has room"),
         }
@@ -55,28 +78,28 @@ impl<'a> Slot<'a> {
         self.words::<1>(index)[0]
     }
 
+    /// Whether the `len` words at `first` are those at `second`.
+    #[inline(always)]
+    fn are_equal(&self, first: u32, second: u32, len: u32) -> bool {
+        (0..len).all(|offset| self.word(first + offset) == self.word(second + offset))
+    }
+
     /// The token at a position of prompt and output.
     #[inline(always)]
     pub fn token(&self, position: u32) -> u32 {
         self.word(self.layout.history + position)
     }
 
-    /// 32 bits of the allowed-token mask, which is padded to whole groups.
+    /// The bits of the caller's mask for one group.
     #[inline(always)]
-    pub fn mask_word(&self, index: u32) -> u32 {
-        self.word(self.layout.mask + index)
-    }
-
-    /// The mask's bits for one group.
-    #[inline(always)]
-    pub fn mask_of_group(&self, group: u32) -> u64 {
+    pub(crate) fn mask_of_group(&self, group: u32) -> u64 {
         self.group_bits(self.layout.mask, group)
     }
 
     #[inline(always)]
     fn group_bits(&self, table: u32, group: u32) -> u64 {
         cfg_select! {
-            // SAFETY: as for `words`. A device's blocks and their tables are aligned.
+            // SAFETY: as for `words`. The block is aligned, and a table starts at an even word.
             target_arch = "nvptx64" => unsafe {
                 *self.words.as_ptr().add(table as usize).cast::<u64>().add(group as usize)
             },
@@ -133,8 +156,30 @@ impl<'a> Slot<'a> {
 
 impl<'a> SlotMut<'a> {
     /// Views `words`, which `layout` describes.
+    #[cfg(not(target_arch = "nvptx64"))]
     #[inline(always)]
     pub fn new(header: &'a mut Header, layout: &'a Layout, words: &'a mut [u32]) -> Self {
+        Self {
+            header,
+            layout,
+            words,
+        }
+    }
+
+    /// Views `words`, which `layout` describes, and checks no index into them.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Slot::new_unchecked`]. Also, only tokens of the row may be pushed, and only while the
+    /// slot is not full; no more may be rolled back than its output has; and nothing else may change
+    /// the counters that describe the tables.
+    #[cfg(target_arch = "nvptx64")]
+    #[inline(always)]
+    pub unsafe fn new_unchecked(
+        header: &'a mut Header,
+        layout: &'a Layout,
+        words: &'a mut [u32],
+    ) -> Self {
         Self {
             header,
             layout,
@@ -145,21 +190,40 @@ impl<'a> SlotMut<'a> {
     /// The same slot, for reading.
     #[inline(always)]
     pub fn view(&self) -> Slot<'_> {
-        Slot::new(self.header, self.layout, self.words)
+        Slot {
+            header: self.header,
+            layout: self.layout,
+            words: self.words,
+        }
+    }
+
+    #[inline(always)]
+    fn word_mut(&mut self, index: u32) -> &mut u32 {
+        cfg_select! {
+            // SAFETY: as for `Slot::words`. `Layout::new` sizes each table for a full history.
+            target_arch = "nvptx64" => unsafe { self.words.get_unchecked_mut(index as usize) },
+            _ => &mut self.words[index as usize],
+        }
     }
 
     #[inline(always)]
     fn set(&mut self, index: u32, value: u32) {
+        *self.word_mut(index) = value;
+    }
+
+    /// Sets one bit of a table of bits.
+    #[inline(always)]
+    fn set_bit(&mut self, table: u32, bit: u32) {
+        let (word, mask) = (self.word_mut(table + bit / 32), 1u32 << (bit % 32));
         cfg_select! {
-            // SAFETY: as for `Slot::words`.
-            target_arch = "nvptx64" => unsafe { *self.words.get_unchecked_mut(index as usize) = value },
-            _ => self.words[index as usize] = value,
+            // A reduction does not wait for the old value, so a long list costs no trip to memory
+            // for each bit.
+            // SAFETY: `word` is a valid reference, and the only one.
+            target_arch = "nvptx64" => unsafe {
+                let word = core::ptr::from_mut(word);
+                core::arch::asm!("red.or.b32 [{}], {};", in(reg64) word, in(reg32) mask, options(nostack));
+            }
+            _ => *word |= mask,
         }
     }
-}
-
-/// Spreads keys over a table whose size is the power of two `1 << bits`.
-#[inline(always)]
-fn home(key: u32, bits: u32) -> u32 {
-    key.wrapping_mul(0x9E37_79B1) >> (32 - bits)
 }
