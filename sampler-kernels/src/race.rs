@@ -91,12 +91,15 @@ impl Race {
     /// In a group with this luck, no runner with a lower logit reaches `lead`.
     #[inline(always)]
     pub fn least_logit(&self, lead: f32, luck: Luck) -> f32 {
+        let exponent = (lead - MARGIN) - luck.bound();
         // One rounding, which is monotone, so it cannot pass over a logit that qualifies.
-        let needed = fma(
-            self.weigher.temperature(),
-            (lead - MARGIN) - luck.bound(),
-            self.max,
-        );
+        let needed = fma(self.weigher.temperature(), exponent, self.max);
+        // At a tiny temperature it gives the maximum itself, which would admit all that tie with it.
+        let needed = if exponent > 0.0 {
+            f32::INFINITY
+        } else {
+            needed
+        };
         at_least(needed, self.cut.logit())
     }
 

@@ -3,6 +3,7 @@
 //! `sampler` checks a call, `round` and `threads` hand its rows out, and a `workspace` runs the plan
 //! of a step on each. `row` offers the plan its passes, which are the other modules.
 
+mod floor;
 mod isa;
 mod merge;
 mod overlay;
@@ -13,6 +14,8 @@ mod sampler;
 mod scan;
 mod sort;
 mod source;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod view;
 mod weigh;

@@ -1,4 +1,8 @@
 //! The passes that make noise and score tokens.
+//!
+//! Scoring a token takes three logarithms, so tokens are ruled out in three rounds. A group's luck
+//! leaves the *hopefuls*. A *heat* looks at their own random words, a vector at a time, and leaves
+//! the *finalists*. Only those are scored.
 
 use fearless_simd::prelude::*;
 use sampler_kernels::edit::BANNED;

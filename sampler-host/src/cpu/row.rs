@@ -126,7 +126,13 @@ impl<S: Simd> Row for CpuRow<'_, S> {
 
     #[inline(never)]
     fn floor(&mut self, k: u32) -> Key {
-        vectorized!(self.simd, view!(self).floor(k))
+        let guess = vectorized!(self.simd, view!(self).sampled_floor(k));
+        #[cfg(test)]
+        let guess = guess.and_then(|guess| self.scratch.guesses.spoil(guess, self.max));
+        match guess {
+            Some(guess) if (k..=2 * k).contains(&self.count(guess)) => guess,
+            _ => vectorized!(self.simd, view!(self).floor(k)),
+        }
     }
 
     #[inline(never)]
@@ -136,11 +142,30 @@ impl<S: Simd> Row for CpuRow<'_, S> {
 
     #[inline(never)]
     fn mass(&mut self, cut: Key, weigher: Weigher) -> Mass {
-        vectorized!(self.simd, view!(self).mass(cut, weigher))
+        vectorized!(
+            self.simd,
+            view!(self).mass(cut, weigher, &mut self.scratch.shares)
+        )
+    }
+
+    #[inline(never)]
+    fn mass_and_floor(&mut self, cut: Key, weigher: Weigher, fraction: f32) -> (Mass, Key) {
+        let mass = self.mass(cut, weigher);
+        let floor = vectorized!(
+            self.simd,
+            view!(self).floor_by_mass(&self.scratch.shares, weigher, fraction)
+        );
+        #[cfg(test)]
+        let floor = self.scratch.guesses.spoil(floor, self.max).unwrap_or(cut);
+        (mass, floor)
     }
 
     #[inline(never)]
     fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> Option<RoughMass> {
+        #[cfg(test)]
+        if self.scratch.guesses == super::tests::Guesses::None {
+            return None;
+        }
         Some(vectorized!(
             self.simd,
             view!(self).rough_mass(cut, weigher, sweep)
@@ -161,14 +186,13 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     }
 
     #[inline(never)]
-    fn sort(&mut self, len: u32, wanted: u32) {
+    fn sort(&mut self, len: u32, _wanted: u32) {
+        let Scratch {
+            list, spare_list, ..
+        } = self.scratch;
         vectorized!(
             self.simd,
-            sort(
-                self.simd,
-                &mut self.scratch.list[..len as usize],
-                wanted as usize
-            )
+            sort(self.simd, &mut list[..len as usize], spare_list)
         );
     }
 

@@ -1,4 +1,9 @@
 //! The one pass over a whole row, which finds each group's maximum.
+//!
+//! Naively: for each group, check that every logit is valid, and take the largest. The end of
+//! [`scan`] does just that, for the last few groups and for a row that looks invalid. The bulk takes
+//! as many groups at once as a vector has lanes, so that it never reduces a vector by itself, and
+//! checks the whole row with one test at the end.
 
 use fearless_simd::prelude::*;
 use sampler_kernels::edit::{BANNED, is_valid};

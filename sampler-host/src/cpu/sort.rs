@@ -4,20 +4,53 @@ use fearless_simd::i32x16;
 use fearless_simd::prelude::*;
 use sampler_kernels::rank::Key;
 
-/// Up to this length, counting each key's rank beats comparisons that mispredict.
+/// Up to this length, counting each key's rank is quicker than sorting by digits.
 const SHORT: usize = 256;
 
-/// Puts the best `wanted` keys first, in order. They must come by ascending id.
+/// Puts the best key first. The keys must come by ascending id, and `spare` must be as long.
+///
+/// Both methods do without comparisons that branch, half of which would be mispredicted.
 #[inline(always)]
-pub(super) fn sort<S: Simd>(simd: S, keys: &mut [Key], wanted: usize) {
+pub(super) fn sort<S: Simd>(simd: S, keys: &mut [Key], spare: &mut [Key]) {
     debug_assert!(keys.is_sorted_by_key(|key| key.id()));
     if keys.len() <= SHORT {
-        return sort_by_counting(simd, keys);
+        sort_by_counting(simd, keys);
+    } else {
+        sort_by_digits(keys, &mut spare[..keys.len()]);
     }
-    if wanted < keys.len() {
-        keys.select_nth_unstable_by(wanted, |a, b| b.cmp(a));
+}
+
+/// A radix sort by how far each logit lies below the best. It is stable, so ties stay in order of id.
+#[inline(always)]
+fn sort_by_digits(keys: &mut [Key], spare: &mut [Key]) {
+    let best = keys.iter().map(|key| key.ordered_logit()).max();
+    let best = best.unwrap_or_default();
+    let distance = |key: &Key| best.wrapping_sub(key.ordered_logit()).cast_unsigned();
+    // Logits that are close share their high bits, and those of 16 bits have no low ones.
+    let differing = keys.iter().fold(0, |bits, key| bits | distance(key));
+    let shifts = differing.trailing_zeros()..u32::BITS - differing.leading_zeros();
+
+    let (mut from, mut to, mut is_in_spare) = (keys, spare, false);
+    for shift in shifts.step_by(u8::BITS as usize) {
+        let digit = |key: &Key| usize::from((distance(key) >> shift) as u8);
+        let mut places = [0u32; 1 << u8::BITS];
+        for key in &*from {
+            places[digit(key)] += 1;
+        }
+        let mut before = 0;
+        for place in &mut places {
+            (*place, before) = (before, before + *place);
+        }
+        for key in &*from {
+            let place = &mut places[digit(key)];
+            to[*place as usize] = *key;
+            *place += 1;
+        }
+        (from, to, is_in_spare) = (to, from, !is_in_spare);
     }
-    keys[..wanted].sort_unstable_by(|a, b| b.cmp(a));
+    if is_in_spare {
+        to.copy_from_slice(from);
+    }
 }
 
 /// Compares logits alone, twice as many to a vector as keys. Of two that tie, the earlier is ahead.

@@ -1,8 +1,6 @@
 //! A summarised row, and the passes that count and list its tokens.
 
 use fearless_simd::prelude::*;
-use sampler_kernels::edit::BANNED;
-use sampler_kernels::plan::bisect;
 use sampler_kernels::rank::{Key, Span};
 
 use super::overlay::Overlay;
@@ -50,10 +48,10 @@ impl<S: Simd> View<'_, S> {
         self.source.group(self.simd, self.overlay, group, spare)
     }
 
-    /// A bit for each of 64 groups whose maximum passes `cut`, if groups from `first_late` on lose
-    /// a tie with it.
+    /// A bit for each of 64 groups whose maximum passes `cut`. A maximum that ties with the cut's
+    /// logit passes only in the groups before `first_late`.
     #[inline(always)]
-    fn passing(&self, chunk: usize, cut: Key, first_late: usize) -> u64 {
+    pub fn passing(&self, chunk: usize, cut: Key, first_late: usize) -> u64 {
         let maxima = &self.maxima.as_chunks().0[chunk];
         let bits = at_least(self.simd, maxima, cut.logit());
         if first_late >= 64 * (chunk + 1) {
@@ -67,32 +65,6 @@ impl<S: Simd> View<'_, S> {
     #[inline(always)]
     pub fn reaching(&self, chunk: usize, cut: Key) -> u64 {
         self.passing(chunk, cut, cut.id() as usize / GROUP + 1)
-    }
-
-    /// How many groups surely have a token within `cut`.
-    #[inline(always)]
-    fn count_groups(&self, cut: Key) -> u32 {
-        let mut count = 0;
-        for chunk in 0..self.maxima.len() / 64 {
-            count += self
-                .passing(chunk, cut, (cut.id() as usize + 1) / GROUP)
-                .count_ones();
-        }
-        count
-    }
-
-    /// How many groups have a maximum of at least `logit`.
-    #[inline(always)]
-    fn count_maxima(&self, logit: f32) -> u32 {
-        // A true mask is -1.
-        let mut counts = S::i32s::splat(self.simd, 0);
-        for maxima in self.maxima.as_chunks::<64>().0 {
-            for lanes in maxima.chunks_exact(S::f32s::LEN) {
-                let reaches = S::f32s::from_slice(self.simd, lanes).simd_ge(logit);
-                counts -= reaches.to_vector();
-            }
-        }
-        counts.reduce_sum().cast_unsigned()
     }
 
     #[inline(always)]
@@ -113,61 +85,6 @@ impl<S: Simd> View<'_, S> {
             }
         });
         unreachable!("some token has the row's maximum")
-    }
-
-    #[inline(always)]
-    pub fn floor(&self, k: u32) -> Key {
-        // With few groups to a token wanted, their maxima say little, so tokens are counted.
-        let by_tokens = self.count_maxima(f32::MIN) < k + k / 2;
-        let mut least = S::f32s::splat(self.simd, self.max);
-        let mut spare = Spare::new();
-        if by_tokens {
-            for group in 0..self.source.groups() {
-                if self.maxima[group] != BANNED {
-                    least = self.least_finite(least, self.group(group, &mut spare));
-                }
-            }
-        } else {
-            least = self.least_finite(least, self.maxima);
-        }
-        let last_id = (self.source.groups() * GROUP - 1) as u32;
-        let span = Span::kept_by(Key::new(least.reduce_min(), last_id), self.max);
-        if by_tokens && self.count(span.low) <= k + k / 2 {
-            return span.low;
-        }
-        bisect(
-            span,
-            k,
-            #[inline(always)]
-            |logit| {
-                if by_tokens {
-                    self.count(Key::last_at(logit))
-                } else {
-                    self.count_maxima(logit)
-                }
-            },
-            #[inline(always)]
-            |cut| {
-                if by_tokens {
-                    self.count(cut)
-                } else {
-                    self.count_groups(cut)
-                }
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn least_finite(&self, mut least: S::f32s, values: &[f32]) -> S::f32s {
-        for lanes in values.chunks_exact(S::f32s::LEN) {
-            let vector = S::f32s::from_slice(self.simd, lanes);
-            least = least.min(
-                vector
-                    .simd_gt(BANNED)
-                    .select(vector, S::f32s::splat(self.simd, f32::MAX)),
-            );
-        }
-        least
     }
 
     /// A bit for each member of a group that lies within `span`.

@@ -67,16 +67,20 @@ pub(super) fn add_rough<S: Simd>(
 }
 
 impl<S: Simd> View<'_, S> {
+    /// The mass that `cut` keeps. Each group's sum of kept shares is left in `by_group`, or 0 if the
+    /// group has no weight.
     #[inline(always)]
-    pub fn mass(&self, cut: Key, weigher: Weigher) -> Mass {
-        specialised!(weigher, self.sum_mass(cut, weigher))
+    pub fn mass(&self, cut: Key, weigher: Weigher, by_group: &mut [u32]) -> Mass {
+        specialised!(weigher, self.sum_mass(cut, weigher, by_group))
     }
 
     #[inline(always)]
-    fn sum_mass(&self, cut: Key, weigher: Weigher) -> Mass {
+    fn sum_mass(&self, cut: Key, weigher: Weigher, by_group: &mut [u32]) -> Mass {
         let (simd, mut total, mut spare) = (self.simd, 0, Spare::new());
         let mut sums = [S::i32s::splat(simd, 0); 64];
         for (chunk, maxima) in self.maxima.as_chunks::<64>().0.iter().enumerate() {
+            let by_group = &mut by_group.as_chunks_mut::<64>().0[chunk];
+            *by_group = [0; 64];
             let reaching = self.reaching(chunk, cut);
             if reaching == 0 {
                 continue;
@@ -110,10 +114,8 @@ impl<S: Simd> View<'_, S> {
                 sums[offset] = sum;
             }
             for offset in set_bits(weighty) {
-                total += mass(
-                    sums[offset].reduce_sum().cast_unsigned(),
-                    weights[offset] as u64,
-                );
+                by_group[offset] = sums[offset].reduce_sum().cast_unsigned();
+                total += mass(by_group[offset], weights[offset] as u64);
             }
         }
         total

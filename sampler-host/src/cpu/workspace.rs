@@ -35,7 +35,7 @@ impl<'a> Input<'a> {
     }
 }
 
-/// 48 KiB, 17 bytes for each group of 64 logits, and 8 for each entry.
+/// 64 KiB, 21 bytes for each group of 64 logits, and 8 for each entry.
 #[derive(Clone, Default)]
 pub(super) struct Scratch {
     vocab: usize,
@@ -43,8 +43,14 @@ pub(super) struct Scratch {
     pub edited_maxima: Vec<f32>,
     pub overlay: Overlay,
     pub luck: Vec<u8>,
+    /// The sum of each group's shares, as the last pass that weighed the row found it.
+    pub shares: Vec<u32>,
     pub list: Vec<Key>,
+    /// Where the list goes between the passes of a sort.
+    pub spare_list: Vec<Key>,
     pub bins: Vec<Bin>,
+    #[cfg(test)]
+    pub guesses: super::tests::Guesses,
 }
 
 impl Scratch {
@@ -56,8 +62,12 @@ impl Scratch {
             edited_maxima: vec![BANNED; groups],
             overlay: Overlay::new(groups, entries),
             luck: vec![0; groups],
+            shares: vec![0; groups],
             list: vec![Key(0); LIST_CAPACITY as usize],
+            spare_list: vec![Key(0); LIST_CAPACITY as usize],
             bins: vec![Bin::default(); Span::BINS as usize],
+            #[cfg(test)]
+            guesses: Default::default(),
         }
     }
 }

@@ -1,9 +1,14 @@
-//! Top-k, top-p and min-p. Each keeps a prefix of the ranking.
+//! Top-k, top-p and min-p.
+//!
+//! Naively: sort the row, and keep the first `k` tokens. Of those, keep each that has less than `p`
+//! of their mass ahead of it. Of those, keep each that is at least `min_p` times as likely as the
+//! first. Every filter keeps a prefix of the ranking, so the result is one cut, and min-p may go
+//! before top-p to shorten its search. Only a short prefix is ever sorted.
 
-use super::select::{MAX_SHORTLIST, listed_within, select, shortlist};
-use super::{Measure, Row};
+use super::Row;
+use super::select::{MAX_SHORTLIST, listed_within, select_by_count, select_by_mass, shortlist};
 use crate::NONE;
-use crate::mass::{fraction_of, ln_total};
+use crate::mass::{Weigher, fraction_of, ln_total};
 use crate::outcome::Kept;
 use crate::rank::Key;
 use crate::slot::{Feature, Settings};
@@ -16,47 +21,9 @@ pub(super) struct Field {
     pub listed: u32,
 }
 
-/// Applies the filters.
-#[inline(always)]
-pub(super) fn filter<R: Row>(row: &mut R, settings: &Settings, top_p: f32) -> Field {
-    if settings.has(Feature::Greedy) {
-        return Field {
-            cut: row.first(),
-            listed: 0,
-        };
-    }
-    let (top_k, weigher) = (settings.top_k, settings.weigher);
-    if top_k <= MAX_SHORTLIST {
-        let mut listed = shortlist(row, top_k, Key::FINITE);
-        if top_p < 1.0 {
-            let limit = fraction_of(row.list_mass(listed, weigher), top_p);
-            listed = row.list_within(listed, weigher, limit);
-        }
-        let min_p_cut = min_p_cut(row.max(), settings);
-        if row.listed(listed - 1) < min_p_cut {
-            listed = listed_within(row, listed, min_p_cut);
-        }
-        return Field {
-            cut: row.listed(listed - 1),
-            listed,
-        };
-    }
-
-    let mut top_k_cut = Key::FINITE;
-    if top_k != NONE {
-        top_k_cut = select(row, top_k_cut, Measure::Count, top_k.into());
-    }
-    let mut cut = top_k_cut.max(min_p_cut(row.max(), settings));
-    if top_p < 1.0 {
-        let limit = fraction_of(row.mass(top_k_cut, weigher), top_p);
-        cut = select(row, cut, Measure::Mass(weigher), limit);
-    }
-    Field { cut, listed: 0 }
-}
-
 /// The cut that keeps `x - max >= T * ln(min_p)`, compared in f64.
 #[inline(always)]
-pub(super) fn min_p_cut(max: f32, settings: &Settings) -> Key {
+pub fn min_p_cut(max: f32, settings: &Settings) -> Key {
     let threshold = (f64::from(max) + settings.min_p_gap).max(f64::from(f32::MIN));
     let nearest = threshold as f32;
     if f64::from(nearest) < threshold {
@@ -67,6 +34,57 @@ pub(super) fn min_p_cut(max: f32, settings: &Settings) -> Key {
 }
 
 impl Field {
+    #[inline(always)]
+    fn unlisted(cut: Key) -> Self {
+        Self { cut, listed: 0 }
+    }
+
+    #[inline(always)]
+    fn first_listed<R: Row>(row: &R, listed: u32) -> Self {
+        let cut = row.listed(listed - 1);
+        Self { cut, listed }
+    }
+
+    /// What top-k keeps. Greedy keeps one token.
+    #[inline(always)]
+    pub fn top_k<R: Row>(row: &mut R, settings: &Settings) -> Self {
+        match settings.top_k {
+            _ if settings.has(Feature::Greedy) => Self::unlisted(row.first()),
+            k @ ..=MAX_SHORTLIST => {
+                let listed = shortlist(row, k, Key::FINITE);
+                Self::first_listed(row, listed)
+            }
+            NONE => Self::unlisted(Key::FINITE),
+            k => Self::unlisted(select_by_count(row, k)),
+        }
+    }
+
+    /// What min-p keeps of this.
+    #[inline(always)]
+    pub fn min_p<R: Row>(self, row: &R, settings: &Settings) -> Self {
+        let cut = min_p_cut(row.max(), settings);
+        if self.cut >= cut {
+            self
+        } else if self.listed != 0 {
+            Self::first_listed(row, listed_within(row, self.listed, cut))
+        } else {
+            Self::unlisted(cut)
+        }
+    }
+
+    /// What top-p keeps of this, where `top_p` is a fraction of the mass of `whole`.
+    #[inline(always)]
+    pub fn top_p<R: Row>(self, row: &mut R, whole: Self, weigher: Weigher, top_p: f32) -> Self {
+        if self.listed != 0 {
+            let goal = fraction_of(row.list_mass(whole.listed, weigher), top_p);
+            let listed = row.list_within(self.listed, weigher, goal);
+            return Self::first_listed(row, listed);
+        }
+        let (mass, floor) = row.mass_and_floor(whole.cut, weigher, top_p);
+        let goal = fraction_of(mass, top_p);
+        Self::unlisted(select_by_mass(row, self.cut, floor, weigher, goal))
+    }
+
     /// Weighs and counts the field.
     #[inline(always)]
     pub fn describe<R: Row>(&self, row: &mut R, settings: &Settings, holds_end: bool) -> Kept {

@@ -1,35 +1,43 @@
 //! A token's logprob and rank, and the most likely tokens.
 
-use super::Row;
 use super::select::{listed_within, shortlist};
+use super::{Choice, Job, Row, Task};
 use crate::mass::{Weigher, ln_total};
 use crate::outcome::{Kept, Outcome};
 use crate::rank::Key;
+use crate::slot::{Feature, Settings};
 
-/// Turns the row to the model's own logits, and describes them.
-#[inline(always)]
-pub(super) fn describe_raw<R: Row>(row: &mut R) -> Kept {
-    let max = row.summarise_raw();
-    Kept::unfiltered(max, ln_total(row.mass(Key::FINITE, Weigher::UNIT)))
-}
-
-/// Fills in the logprobs of `outcome` under `kept`, and reports up to `top` tokens.
-/// `listed` is how many of the first tokens the list already holds in order.
+/// Fills in the logprobs of `outcome` and reports the most likely tokens, if they are asked for.
 #[inline(always)]
 pub(super) fn report<R: Row>(
     row: &mut R,
-    kept: &Kept,
-    top: u32,
-    mut listed: u32,
+    settings: &Settings,
+    job: &Job,
+    choice: &Choice,
     outcome: &mut Outcome,
 ) {
+    let (mut kept, mut listed) = (choice.kept, choice.listed);
+    if job.task.weighs_raw(settings) {
+        // An unedited row has one ranking, so its list serves again.
+        listed = if row.is_edited() { 0 } else { listed };
+        let max = row.summarise_raw();
+        kept = Kept::unfiltered(max, ln_total(row.mass(Key::FINITE, Weigher::UNIT)));
+    } else if !(job.task.records() && settings.has(Feature::ProcessedLogprobs)) {
+        return;
+    }
+    let top = if job.task == Task::Score {
+        job.score_top
+    } else {
+        settings.top_logprobs
+    };
+
     let token = Key::new(row.logit(outcome.token), outcome.token);
     let top = top.min(kept.count);
     if listed < top {
         listed = shortlist(row, top, kept.cut);
     }
     outcome.top_len = top.min(listed);
-    row.report_top(outcome.top_len, kept);
+    row.report_top(outcome.top_len, &kept);
 
     let ahead = token.ahead().max(Key::FINITE);
     let is_listed = listed != 0 && row.listed(listed - 1) < ahead;

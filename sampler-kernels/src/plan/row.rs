@@ -1,9 +1,11 @@
 //! The passes that a back end supplies.
 
+use super::{Choice, Job};
 use crate::mass::{Mass, Weigher};
 use crate::outcome::Kept;
 use crate::race::{Race, Runner};
 use crate::rank::{Key, Span};
+use crate::slot::Slot;
 
 /// What a selection adds up.
 #[derive(Clone, Copy, Debug)]
@@ -60,8 +62,8 @@ pub struct RoughMass {
 /// Every cut passed in is at least [`Key::FINITE`]. On the GPU every thread of the block must make
 /// each call, and every thread gets the answer.
 pub trait Row {
-    /// How far below its expected lead a race first looks for the winner. A back end that pays
-    /// more for a second look than for more tokens wants more.
+    /// How far below the winner's expected lead a race first looks. A larger value scores more
+    /// tokens, and needs a second pass less often.
     const PATIENCE: f32;
 
     /// Finds the maxima of the edited row. Returns the largest, or +inf if a logit is invalid.
@@ -75,6 +77,13 @@ pub trait Row {
 
     /// Whether the row may differ from the model's own.
     fn is_edited(&self) -> bool;
+
+    /// Filters and draws by means of the back end's own, if they can prove that their answer is the
+    /// plan's. The row has been summarised.
+    #[inline(always)]
+    fn shortcut(&mut self, _slot: Slot, _job: &Job) -> Option<Choice> {
+        None
+    }
 
     /// One token's logit.
     fn logit(&self, id: u32) -> f32;
@@ -94,10 +103,18 @@ pub trait Row {
     /// The mass that `cut` keeps.
     fn mass(&mut self, cut: Key, weigher: Weigher) -> Mass;
 
-    /// The same roughly, and what lies behind, unless that would be no cheaper.
+    /// That mass, and a cut that very likely keeps `fraction` of it. The tighter that is, the less
+    /// the search for top-p's cut has to read.
+    #[inline(always)]
+    fn mass_and_floor(&mut self, cut: Key, weigher: Weigher, _fraction: f32) -> (Mass, Key) {
+        (self.mass(cut, weigher), Key::FINITE)
+    }
+
+    /// The rough weights on both sides of `cut`, in the groups that `sweep` names. A back end whose
+    /// exact sums are as cheap gives `None`.
     fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> Option<RoughMass>;
 
-    /// Sums the span's bins in order, up to the one that reaches `goal`. It spoils the list.
+    /// Sums the span's bins in order, up to the one that reaches `goal`. It overwrites the list.
     fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing>;
 
     /// Lists the span's tokens and returns how many there are, unless they do not fit.
@@ -121,7 +138,7 @@ pub trait Row {
     /// Finds and keeps the luck of each running group.
     fn prospects(&mut self, race: &Race) -> Prospects;
 
-    /// Races at least the tokens whose luck could give them `lead`. It spoils the list.
+    /// Races at least the tokens whose luck could give them `lead`. It overwrites the list.
     fn race_from(&mut self, lead: f32, race: &Race) -> Runner;
 
     /// Reports the first `len` listed tokens as the most likely ones.

@@ -1,14 +1,21 @@
-//! A whole step: check, edit, filter, draw, report, record.
+//! A whole step, in six stages:
+//!
+//! 1. **Check** that the slot can take a token.
+//! 2. **Edit** the row, and find its maxima.
+//! 3. **Filter** it by top-k, top-p and min-p.
+//! 4. **Draw** from the tokens that are left, or test a draft's token against them.
+//! 5. **Report** logprobs.
+//! 6. **Record** the token.
+//!
+//! [`step`] does the first five and only reads the slot. [`commit`] is the last.
 
-use super::draw::draw;
-use super::filter::{filter, min_p_cut};
+use super::draw::{accepts, draw};
+use super::filter::Field;
 use super::{Job, Row, Task, logprobs, nucleus};
 use crate::edit::{BANNED, is_valid};
-use crate::math::exp;
 use crate::noise::{Noise, Purpose};
 use crate::outcome::{Kept, Outcome, Status};
 use crate::race::{Race, Residual};
-use crate::rank::Key;
 use crate::slot::{Feature, Header, Slot, SlotMut};
 
 /// What a step found.
@@ -31,21 +38,87 @@ impl Report {
     }
 }
 
+/// What filtering and drawing give.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    /// The token.
+    pub token: u32,
+    /// Whether it is the job's given token, and stands.
+    pub is_accepted: bool,
+    /// The filtered distribution, if the task [describes](Task::describes) it.
+    pub kept: Kept,
+    /// How many of the first tokens are left in the row's list, in order.
+    pub listed: u32,
+}
+
+impl Choice {
+    #[inline(always)]
+    fn new(token: u32, is_accepted: bool) -> Self {
+        Self {
+            token,
+            is_accepted,
+            kept: Kept::nothing(),
+            listed: 0,
+        }
+    }
+}
+
 /// Does a job on a row. The slot is left as it was: [`commit`] records the result.
+///
+/// # Errors
+///
+/// The status of a pair that gives no token.
 #[inline(always)]
 pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Result<Report, Status> {
-    let Header { settings, state } = slot.header;
-    if job.task.records() && state.has_refused != 0 {
-        return Err(Status::RefusedUpdate);
-    }
-    if job.task.records() && slot.is_full() {
-        return Err(Status::HistoryFull);
-    }
-    if job.tests_draft() && job.draft.count == 0 {
-        return Err(Status::InvalidDraft);
-    }
+    let settings = &slot.header.settings;
 
-    // `min_tokens` yields where it alone would empty the row.
+    // 1. Check.
+    check(slot, job)?;
+
+    // 2. Edit.
+    let holds_end = edit(row, slot)?;
+
+    // 3 and 4. Filter and draw.
+    let choice = if job.task == Task::Score {
+        Choice::new(job.given, false)
+    } else if let Some(choice) = row.shortcut(slot, job) {
+        choice
+    } else {
+        filter_and_draw(row, slot, job, holds_end)
+    };
+
+    // 5. Report.
+    let is_counted = settings.has(Feature::ProcessedLogprobs) | settings.has(Feature::KeptCount);
+    let mut outcome = Outcome {
+        kept: if is_counted { choice.kept.count } else { 0 },
+        is_accepted: choice.is_accepted.into(),
+        ..Outcome::of(choice.token)
+    };
+    logprobs::report(row, settings, job, &choice, &mut outcome);
+    Ok(Report {
+        outcome,
+        kept: choice.kept,
+    })
+}
+
+/// Stage 1.
+#[inline(always)]
+fn check(slot: Slot, job: &Job) -> Result<(), Status> {
+    if job.task.records() && slot.header.state.has_refused != 0 {
+        Err(Status::RefusedUpdate)
+    } else if job.task.records() && slot.is_full() {
+        Err(Status::HistoryFull)
+    } else if job.tests_draft() && job.draft.count == 0 {
+        Err(Status::InvalidDraft)
+    } else {
+        Ok(())
+    }
+}
+
+/// Stage 2. Returns whether `min_tokens` bans the end and stop ids, which it does not where that
+/// alone would empty the row.
+#[inline(always)]
+fn edit<R: Row>(row: &mut R, slot: Slot) -> Result<bool, Status> {
     let mut holds_end = slot.header.is_short_of_min_tokens();
     while row.summarise(holds_end) == BANNED {
         if !holds_end {
@@ -53,117 +126,72 @@ pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Result<Report, Status
         }
         holds_end = false;
     }
-    if !is_valid(row.max()) {
-        return Err(Status::InvalidLogit);
+    if is_valid(row.max()) {
+        Ok(holds_end)
+    } else {
+        Err(Status::InvalidLogit)
     }
-
-    let (mut report, mut listed) = match job.task {
-        Task::Score => (
-            Report {
-                outcome: Outcome::of(job.given),
-                kept: Kept::nothing(),
-            },
-            0,
-        ),
-        _ => choose(row, slot, job, holds_end),
-    };
-    let weighs_raw = job.task.weighs_raw(settings);
-    if weighs_raw || job.task.records() && settings.has(Feature::ProcessedLogprobs) {
-        let mut kept = report.kept;
-        if weighs_raw {
-            // An unedited row has one ranking, so its list serves again.
-            listed = if row.is_edited() { 0 } else { listed };
-            kept = logprobs::describe_raw(row);
-        }
-        let top = if job.task == Task::Score {
-            job.score_top
-        } else {
-            settings.top_logprobs
-        };
-        logprobs::report(row, &kept, top, listed, &mut report.outcome);
-    }
-    Ok(report)
 }
 
-/// Filters and draws. Also returns how many of the first tokens are left in the list, in order.
+/// Stages 3 and 4.
 #[inline(always)]
-fn choose<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> (Report, u32) {
+fn filter_and_draw<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> Choice {
     let Header { settings, state } = slot.header;
-    let noise = |purpose| Noise::new(settings.seed, state.sequence, state.step, purpose);
-    let describes = job.task.describes(settings);
     let (top_p, weigher, max) = (slot.top_p(), settings.weigher, row.max());
-    let race = |purpose, cut, residual| Race {
+    let (is_greedy, describes) = (settings.has(Feature::Greedy), job.task.describes(settings));
+    let noise = |purpose| Noise::new(settings.seed, state.sequence, state.step, purpose);
+    let race = |purpose, field: Field, residual| Race {
         noise: noise(purpose),
         weigher,
         max,
-        cut,
+        cut: field.cut,
         residual,
     };
-    let mut kept = Kept::nothing();
-    let (token, is_accepted, listed) = 'chosen: {
-        if top_p < 1.0
-            && !(describes | settings.has(Feature::Greedy) | settings.has(Feature::TopK))
-            && let Some(key) = nucleus::draw(
-                row,
-                race(Purpose::Draw, min_p_cut(max, settings), None),
-                top_p,
-            )
+
+    // 3. Filter.
+    let by_top_k = Field::top_k(row, settings);
+    let mut field = by_top_k.min_p(row, settings);
+    if top_p < 1.0 && !is_greedy {
+        // Top-p's cut is dear in a whole row, and a bare token can usually do without it.
+        if !(describes | settings.has(Feature::TopK))
+            && let Some(key) = nucleus::draw(row, race(Purpose::Draw, field, None), top_p)
         {
-            break 'chosen (key.id(), key.id() == job.given, 0);
+            return Choice::new(key.id(), key.id() == job.given);
         }
-
-        let field = filter(row, settings, top_p);
-        if describes {
-            kept = field.describe(row, settings, holds_end);
-        }
-        if job.task == Task::Describe || settings.has(Feature::Greedy) {
-            break 'chosen (field.cut.id(), field.cut.id() == job.given, field.listed);
-        }
-
-        let (mut purpose, mut residual) = (Purpose::Draw, None);
-        if job.tests_draft() {
-            if accepts(row, job, &kept, noise(Purpose::Accept)) {
-                break 'chosen (job.given, true, field.listed);
-            }
-            purpose = Purpose::Redraw;
-            residual = Some(Residual {
-                draft: job.draft,
-                ln_total: kept.ln_total,
-            });
-        } else if job.task == Task::Reject {
-            purpose = Purpose::Bonus;
-        }
-        let token = draw(row, &field, race(purpose, field.cut, residual)).id();
-        (
-            token,
-            residual.is_none() && token == job.given,
-            field.listed,
-        )
-    };
-    let is_counted = settings.has(Feature::ProcessedLogprobs) | settings.has(Feature::KeptCount);
-    let outcome = Outcome {
-        kept: if is_counted { kept.count } else { 0 },
-        is_accepted: is_accepted.into(),
-        ..Outcome::of(token)
-    };
-    (Report { outcome, kept }, listed)
-}
-
-/// The test of rejection sampling: true with probability `min(1, p / q)`, and never where `p = 0`.
-#[inline(always)]
-fn accepts<R: Row>(row: &R, job: &Job, target: &Kept, noise: Noise) -> bool {
-    let id = job.given;
-    let ln_p = target.ln_probability(Key::new(row.logit(id), id));
-    let ln_q = job
-        .draft
-        .ln_probability(Key::new(row.draft_logit(id, &job.draft), id));
-    if ln_p == f64::NEG_INFINITY || ln_p >= ln_q {
-        return ln_p != f64::NEG_INFINITY;
+        field = field.top_p(row, by_top_k, weigher, top_p);
     }
-    noise.test_bits() < (exp((ln_p - ln_q) as f32) * (1u128 << 64) as f32) as u64
+    let kept = if describes {
+        field.describe(row, settings, holds_end)
+    } else {
+        Kept::nothing()
+    };
+    let choice = |token, is_accepted| Choice {
+        token,
+        is_accepted,
+        kept,
+        listed: field.listed,
+    };
+
+    // 4. Draw.
+    if is_greedy || job.task == Task::Describe {
+        return choice(field.cut.id(), field.cut.id() == job.given);
+    }
+    let (purpose, residual) = if job.tests_draft() {
+        if accepts(row, job, &kept, noise(Purpose::Accept)) {
+            return choice(job.given, true);
+        }
+        let (draft, ln_total) = (job.draft, kept.ln_total);
+        (Purpose::Redraw, Some(Residual { draft, ln_total }))
+    } else if job.task == Task::Reject {
+        (Purpose::Bonus, None)
+    } else {
+        (Purpose::Draw, None)
+    };
+    let token = draw(row, field.listed, race(purpose, field, residual)).id();
+    choice(token, residual.is_none() && token == job.given)
 }
 
-/// Records a step's token. A verification that fails takes back the tokens that it had recorded.
+/// Stage 6. A verification that fails takes back the tokens that it had recorded.
 #[inline(always)]
 pub fn commit(slot: &mut SlotMut, job: &Job, outcome: &Outcome) {
     if !job.task.records() {
