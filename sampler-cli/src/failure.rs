@@ -37,14 +37,27 @@ impl Failure {
             Self::ClosedPipe => return ExitCode::SUCCESS,
         };
         // Unlike `eprintln!`, this does not panic when standard error is closed too.
-        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        let _ = writeln!(std::io::stderr(), "error: {}", message(&error));
         ExitCode::from(status)
     }
 }
 
+/// The error and its causes. A cause that the message already ends with is not repeated.
+fn message(error: &anyhow::Error) -> String {
+    let causes = error.chain().skip(1).map(ToString::to_string);
+    causes.fold(error.to_string(), |message, cause| {
+        match message.ends_with(&cause) {
+            true => message,
+            false => format!("{message}: {cause}"),
+        }
+    })
+}
+
 impl From<sampler_decode::Error> for Failure {
     fn from(error: sampler_decode::Error) -> Self {
-        if error.is_bad_params() || matches!(error, sampler_decode::Error::Prompt(_)) {
+        if matches!(error, sampler_decode::Error::OverBudget { .. }) {
+            Self::usage(format_args!("{error}; --no-budget lifts it"))
+        } else if error.is_bad_params() || matches!(error, sampler_decode::Error::Prompt(_)) {
             Self::Usage(error.into())
         } else {
             Self::Input(error.into())
@@ -55,5 +68,20 @@ impl From<sampler_decode::Error> for Failure {
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Self::Input(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+    use std::sync::Arc;
+
+    #[test]
+    fn each_cause_is_said_once() {
+        let error = sampler_decode::Error::Model(Arc::new(io::Error::other("no memory")));
+        assert_eq!(
+            super::message(&anyhow::Error::new(error).context("step 3")),
+            "step 3: the model failed: no memory"
+        );
     }
 }

@@ -6,7 +6,7 @@ mod printer;
 mod prompt;
 
 use anyhow::{Context, Result};
-use sampler_decode::{DraftRule, GenerationParams, Generator, Model, Tokenizer};
+use sampler_decode::{Budget, DraftRule, GenerationParams, Generator, Model, Tokenizer};
 use sampler_host::limits::MAX_DRAFT_LEN;
 
 use self::guide::GuideArgs;
@@ -50,6 +50,12 @@ pub struct GenerateArgs {
     /// Print the speed on standard error
     #[arg(long)]
     speed: bool,
+    /// Lift the budget of work and memory that a request has
+    #[arg(long)]
+    no_budget: bool,
+    /// Allow the model's columns that lie past the tokenizer's last token. They have no text
+    #[arg(long)]
+    draw_padding: bool,
     #[command(flatten)]
     params: ParamsArgs,
     /// Generate at most this many tokens [default: 32]
@@ -101,7 +107,12 @@ pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
 
     let model = model.load()?;
     let context = model.info().context_length;
-    let mut builder = Generator::builder(model, tokenizer).backend(backend);
+    let mut builder = Generator::builder(model, tokenizer)
+        .backend(backend)
+        .draws_padding(args.draw_padding);
+    if args.no_budget {
+        builder = builder.budget(Budget::UNLIMITED);
+    }
     if let Some(draft) = draft {
         let rule = match args.draft.draft_rejection {
             true => DraftRule::Rejection,
@@ -122,6 +133,7 @@ pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
         let result = generator.stream(prompt, &params, |delta| printer.delta(delta));
         printer.finish(result)?
     };
+    result.unenforced.iter().for_each(output::note);
     notes::limits(&result, &params, context);
     if args.speed || !args.json {
         notes::speed(&result);

@@ -16,17 +16,16 @@ pub fn limits(result: &RequestOutput, params: &GenerationParams, context: usize)
         (1, all) => format!("1 of {all} outputs was"),
         (_, all) => format!("{cut} of {all} outputs were"),
     };
-    let prompt = result.prompt_token_ids.len();
-    if context.saturating_sub(prompt) < params.max_tokens {
-        output::note(format_args!(
-            "{subject} cut short by the model's context of {context} tokens, \
-             of which the prompt takes {prompt}"
-        ));
-    } else {
-        output::note(format_args!(
-            "{subject} cut short by --max-tokens {}",
-            params.max_tokens
-        ));
+    let limit = tighter_limit(params.max_tokens, context, result.prompt_token_ids.len());
+    output::note(format_args!("{subject} cut short by {limit}"));
+}
+
+fn tighter_limit(max_tokens: usize, context: usize, prompt: usize) -> String {
+    match context.saturating_sub(prompt) <= max_tokens {
+        true => {
+            format!("the model's context of {context} tokens, of which the prompt takes {prompt}")
+        }
+        false => format!("--max-tokens {max_tokens}"),
     }
 }
 
@@ -63,4 +62,15 @@ fn summary(metrics: &PerfMetrics) -> String {
         );
     }
     summary
+}
+
+#[cfg(test)]
+mod tests {
+    use super::tighter_limit;
+
+    #[test]
+    fn max_tokens_is_named_only_if_raising_it_would_help() {
+        assert_eq!(tighter_limit(9, 100, 90), "--max-tokens 9");
+        assert!(tighter_limit(10, 100, 90).starts_with("the model's context of 100 tokens"));
+    }
 }

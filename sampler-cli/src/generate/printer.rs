@@ -68,8 +68,11 @@ impl<'a> Printer<'a> {
         let outputs = &result.outputs;
         for (index, completion) in outputs.iter().enumerate().filter(|_| !self.streams()) {
             if outputs.len() > 1 {
-                let logprob = completion.cumulative_logprob;
-                output::print(format_args!("--- output {index}, logprob {logprob:.2}\n"))?;
+                let score = match completion.cumulative_logprob {
+                    declined if declined.is_nan() => String::new(),
+                    logprob => format!(", logprob {logprob:.2}"),
+                };
+                output::print(format_args!("--- output {index}{score}\n"))?;
             }
             match self.params.detokenize {
                 true => output::print(format_args!("{}\n", completion.text))?,

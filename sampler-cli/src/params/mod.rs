@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::one_draw::DrawArgs;
 use crate::failure::Failure;
+use crate::output;
 
 /// Parameters by name, before they are checked.
 type Fields = Map<String, Value>;
@@ -22,9 +23,9 @@ pub struct ParamsArgs {
     /// Divide the logits by this. With no temperature or filter, the likeliest token is picked
     #[arg(long, value_name = "T", value_parser = finite, allow_negative_numbers = true)]
     temperature: Option<f64>,
-    /// Keep the K likeliest tokens
+    /// Keep the K likeliest tokens. 0 and -1 keep all
     #[arg(long, value_name = "K", allow_negative_numbers = true)]
-    top_k: Option<u32>,
+    top_k: Option<i64>,
     /// Keep the fewest likeliest tokens whose probabilities add up to P
     #[arg(long, value_name = "P", value_parser = finite, allow_negative_numbers = true)]
     top_p: Option<f64>,
@@ -78,10 +79,18 @@ impl ParamsArgs {
             "logprobs": self.logprobs,
             "logprobs_mode": self.logprobs_mode,
         });
-        [document.into(), flags]
+        let document = Value::from(document);
+        let unused = GenerationParams::unused_keys(&document);
+        [document, flags]
             .into_iter()
             .try_for_each(|layer| params.update(layer))
-            .map_err(Failure::usage)
+            .map_err(Failure::usage)?;
+        if !unused.is_empty() {
+            output::note(format_args!(
+                "these keys are no parameters, and were passed over: {unused:?}"
+            ));
+        }
+        Ok(())
     }
 }
 

@@ -54,6 +54,22 @@ fn wrong_parameters_are_status_2_and_are_named() {
 }
 
 #[test]
+fn a_request_over_budget_needs_a_flag() {
+    // The first token ends every output, so little of what is asked for is ever held.
+    let params = r#"{"n": 512, "temperature": 1, "top_k": 1, "max_tokens": 8000,
+        "return_generation_logits": true, "stop": " a"}"#;
+    let args = [
+        "--prompt",
+        "The lighthouse keeper opened the door and",
+        "--params",
+        params,
+    ];
+    run_model(&args).assert_refused(2, "--no-budget");
+    let text = run_model(&[&args[..], &["--no-budget"]].concat()).text();
+    assert_eq!(text.matches("--- output").count(), 512);
+}
+
+#[test]
 fn a_draft_model_that_would_go_unused_is_refused() {
     for (field, value) in [("use_beam_search", "true"), ("lookahead_config", "{}")] {
         let params = format!(r#"{{"{field}": {value}}}"#);

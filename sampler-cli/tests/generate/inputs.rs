@@ -56,6 +56,26 @@ fn a_schema_or_a_grammar_from_a_file() {
 }
 
 #[test]
+fn a_keyword_that_is_not_enforced_is_noted_or_refused() {
+    let schema = file(r#"{"properties": {"tags": {"type": "array", "uniqueItems": true}}}"#);
+    let args = [
+        "--prompt",
+        "Hi",
+        "--max-tokens",
+        "1",
+        "--schema",
+        name(&schema),
+    ];
+    let with = |flag| run_model(&[&args[..], &[flag]].concat());
+    for outcome in [run_model(&args), with("--json")] {
+        let note = "note: `uniqueItems` at #/properties/tags is not enforced\n";
+        assert!(outcome.stderr.contains(note), "{outcome:?}");
+        assert_eq!(outcome.status, Some(0));
+    }
+    with("--strict").assert_refused(2, "uniqueItems");
+}
+
+#[test]
 fn a_file_that_cannot_be_used_is_named() {
     let (latin, broken) = (file(b"Caf\xE9"), file("{\"type\": "));
     for (args, cause) in [

@@ -171,3 +171,18 @@ fn wrong_parameters_are_status_2_and_are_named() {
     }
     sample(ROW, &["--draws", "0"]).assert_refused(2, "--draws");
 }
+
+#[test]
+fn a_models_own_keys_are_passed_over_with_a_note() {
+    let config = r#"{"chat_format": "raw", "do_sample": true, "top_k": 1}"#;
+    let outcome = sample("[0, 1]", &["--params", config]);
+    assert!(
+        outcome.stderr.contains(r#"passed over: ["chat_format"]"#),
+        "{outcome:?}"
+    );
+    assert_eq!(outcome.line()["kept"], 1);
+
+    let outcome = sample("[0, 1]", &["--temperature", "1", "--top-k", "-1"]);
+    assert_eq!(outcome.stderr, "");
+    assert_eq!(outcome.line()["kept"], 2);
+}
