@@ -3,8 +3,12 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use super::vocabulary::Vocabulary;
+use super::work::{Meter, for_bytes};
 use crate::limits::{MAX_GRAMMAR_NESTING, MAX_GRAMMAR_REPEATS};
 use crate::{Error, Result};
+
+const PER_ITEM: u64 = for_bytes(250);
 
 /// The index of `root` among the rules.
 pub(super) const ROOT: usize = 0;
@@ -26,7 +30,19 @@ pub(super) enum Atom {
         negated: bool,
         ranges: Vec<(char, char)>,
     },
+    /// One token or, if `negated`, any other.
+    Token {
+        negated: bool,
+        id: u32,
+    },
     Rule(usize),
+}
+
+impl Atom {
+    fn any_character() -> Self {
+        let (negated, ranges) = (false, vec![('\0', char::MAX)]);
+        Self::Class { negated, ranges }
+    }
 }
 
 /// Whether `source` opens with `name ::=`, which no Lark grammar does.
@@ -36,8 +52,10 @@ pub(super) fn is_gbnf(source: &str) -> bool {
     cursor.is_at_definition()
 }
 
-pub(super) fn parse(source: &str) -> Result<Vec<Rule>> {
+pub(super) fn parse(source: &str, vocabulary: &Vocabulary, meter: &mut Meter) -> Result<Vec<Rule>> {
     let mut parser = Parser {
+        vocabulary,
+        meter,
         cursor: Cursor { source, at: 0 },
         rules: vec![Rule::new()],
         names: HashMap::from([("root", (ROOT, 0))]),
@@ -58,6 +76,8 @@ pub(super) fn parse(source: &str) -> Result<Vec<Rule>> {
 }
 
 struct Parser<'a> {
+    vocabulary: &'a Vocabulary,
+    meter: &'a mut Meter,
     cursor: Cursor<'a>,
     /// A rule has no alternatives until it is defined.
     rules: Vec<Rule>,
@@ -99,6 +119,7 @@ impl Parser<'_> {
     fn alternatives(&mut self, depth: usize) -> Result<Rule> {
         let (mut rule, mut sequence) = (Rule::new(), Vec::new());
         loop {
+            self.meter.charge(PER_ITEM)?;
             self.cursor.skip_space();
             if self.cursor.eat("|") {
                 rule.push(std::mem::take(&mut sequence));
@@ -117,6 +138,7 @@ impl Parser<'_> {
         let mut atom = self.atom(depth)?;
         let (mut min, mut max) = self.cursor.repetition()?.unwrap_or((1, Some(1)));
         while let Some(outer) = self.cursor.repetition()? {
+            self.meter.charge(PER_ITEM)?;
             depth = self.deeper(depth)?;
             atom = self.unnamed_rule(vec![vec![Item { atom, min, max }]]);
             (min, max) = outer;
@@ -131,8 +153,9 @@ impl Parser<'_> {
         } else if self.cursor.eat("[") {
             self.cursor.class(start)
         } else if self.cursor.eat(".") {
-            let (negated, ranges) = (false, vec![('\0', char::MAX)]);
-            Ok(Atom::Class { negated, ranges })
+            Ok(Atom::any_character())
+        } else if self.cursor.eat("<") || self.cursor.eat("!<") {
+            self.token(start)
         } else if self.cursor.eat("(") {
             let group = self.alternatives(self.deeper(depth)?)?;
             if !self.cursor.eat(")") {
@@ -142,9 +165,28 @@ impl Parser<'_> {
         } else if self.cursor.peek().is_some_and(is_name_letter) {
             Ok(Atom::Rule(self.named_rule()))
         } else {
-            let expected = "a string, a character class, a rule's name or `(`";
+            let expected = "a string, a character class, a token, a rule's name or `(`";
             Err(self.cursor.unexpected(expected))
         }
+    }
+
+    /// `<[id]>` or `<text>`, perhaps after `!`. The cursor is past the `<`.
+    fn token(&mut self, start: usize) -> Result<Atom> {
+        let (source, open) = (self.cursor.source, self.cursor.at - 1);
+        let inside = self.cursor.take_while(|letter| letter != '>');
+        if !self.cursor.eat(">") {
+            return Err(self.cursor.error_at(open, "this `<` is never closed"));
+        }
+        let name = &source[open..self.cursor.at];
+        let id = match inside.strip_prefix('[').and_then(|id| id.strip_suffix(']')) {
+            Some(id) => id.parse().ok().filter(|&id| id < self.vocabulary.size),
+            None => self.vocabulary.tag(name),
+        };
+        let unknown = format_args!("`{name}` is not a token of the vocabulary");
+        Ok(Atom::Token {
+            negated: open > start,
+            id: id.ok_or_else(|| self.cursor.error_at(open, unknown))?,
+        })
     }
 
     fn deeper(&self, depth: usize) -> Result<usize> {
@@ -233,10 +275,11 @@ impl<'a> Cursor<'a> {
             }
             ranges.push((low, high));
         }
-        if ranges.is_empty() {
-            return Err(self.error_at(start, "this character class is empty"));
+        match (ranges.is_empty(), negated) {
+            (true, true) => Ok(Atom::any_character()),
+            (true, false) => Err(self.error_at(start, "this character class is empty")),
+            (false, _) => Ok(Atom::Class { negated, ranges }),
         }
-        Ok(Atom::Class { negated, ranges })
     }
 
     /// One character, perhaps escaped, of the string or class that opens at `start`.

@@ -1,32 +1,39 @@
-//! Guided decoding: which tokens a grammar allows next, through llguidance.
+//! Guided decoding: which tokens a grammar allows next.
+//!
+//! A request is first written as Lark or as a plain JSON schema, and priced (`lark`, `schema`,
+//! `regex`). llguidance compiles that into rules and lexemes (`compile`), which `matcher` follows.
 
+mod compile;
 mod gbnf;
 mod lark;
 mod limits;
+mod matcher;
+mod regex;
+mod schema;
+#[cfg(test)]
+mod tests;
 mod unenforced;
+mod unmetered;
+mod vocabulary;
+mod work;
 
 pub use limits::GrammarLimits;
 pub use unenforced::Unenforced;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use llguidance::api::{StopReason, TopLevelGrammar};
-use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
-use llguidance::{Matcher, ParserFactory, regex_to_lark};
-use serde_json::{Value, json};
+use llguidance::toktrie::SimpleVob;
 
-use crate::{Error, GuidedDecoding, Piece, Result, Tokenizer};
+use crate::{Error, GuidedDecoding, Result, Tokenizer};
+use compile::{CRASHED, Source, shorten, unless_it_panics, with_stack_for};
+use matcher::{Matcher, Place};
+use unmetered::Unmetered;
+use vocabulary::Vocabulary;
+use work::{Limit, Meter};
 
-/// Bounds the parser's work on one mask. llguidance's default suits terminals that span many
-/// characters, but recursive GBNF makes it parse at every byte of every token.
-const PARSER_ITEMS_PER_MASK: usize = 50_000_000;
-/// Bounds the rules that may be under way at one point of the text.
-const PARSER_ITEMS_PER_POSITION: usize = 100_000;
-/// Bounds the lexer's work on compiling a grammar, and on one mask.
-const LEXER_FUEL: u64 = 10_000_000;
-
-/// Compiles grammars for one vocabulary. Making one indexes every token, so keep it.
+/// Compiles grammars for one vocabulary, on any thread. Making one indexes every token, so keep it.
+/// Clones share the index.
 ///
 /// ```
 /// use sampler_decode::{GrammarCompiler, GuidedDecoding, Piece, Tokenizer};
@@ -42,40 +49,22 @@ const LEXER_FUEL: u64 = 10_000_000;
 /// ```
 #[derive(Clone)]
 pub struct GrammarCompiler {
-    factory: Arc<ParserFactory>,
+    vocabulary: Arc<Vocabulary>,
     limits: GrammarLimits,
-    vocab_size: u32,
 }
 
 impl GrammarCompiler {
     /// `vocab_size` is the model's, which may differ from the number of tokens that have text.
+    ///
+    /// # Errors
+    ///
+    /// If llguidance cannot index the tokens.
     pub fn new(tokenizer: &Tokenizer, vocab_size: usize) -> Result<Self> {
-        let vocab_size = vocab_size as u32;
-        let special = |name: &str| [&[TokTrie::SPECIAL_TOKEN_MARKER], name.as_bytes()].concat();
-        let mut words: Vec<_> = (0..vocab_size)
-            .map(|id| match tokenizer.piece(id) {
-                Some(Piece::Bytes(bytes)) => bytes.clone(),
-                Some(Piece::Special(name)) => special(name),
-                None => Vec::new(),
-            })
-            .collect();
-        // llguidance fixes the end token with the vocabulary, but ours vary by request. So it gets
-        // one of its own past the last id, whose bit each mask copies to the real ones.
-        words.push(special("<end of the grammar>"));
-        let trie = TokTrie::from(&TokRxInfo::new(vocab_size + 1, vocab_size), &words);
-        let tokens: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
-        let mut factory = ParserFactory::new_simple(&tokens)
-            .map_err(|error| Error::Tokenizer(error.to_string()))?;
-        let limits = factory.quiet().limits_mut();
-        limits.verbose_errors = false;
-        limits.step_max_items = PARSER_ITEMS_PER_MASK;
-        limits.max_items_in_row = PARSER_ITEMS_PER_POSITION;
-        limits.initial_lexer_fuel = LEXER_FUEL;
-        limits.step_lexer_fuel = LEXER_FUEL;
+        let vocabulary = unless_it_panics(|| Vocabulary::new(tokenizer, vocab_size as u32));
+        let unusable = || Error::Tokenizer("llguidance cannot index its tokens".into());
         Ok(Self {
-            factory: Arc::new(factory),
+            vocabulary: Arc::new(vocabulary.ok_or_else(unusable)??),
             limits: GrammarLimits::default(),
-            vocab_size,
         })
     }
 
@@ -85,105 +74,175 @@ impl GrammarCompiler {
         Self { limits, ..self }
     }
 
-    /// Compiles a grammar. `end_ids` are allowed exactly where the text so far is complete.
+    /// Compiles a grammar. `end_ids` are allowed exactly where the text so far is complete, or where
+    /// the grammar names one of them as its last token.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Grammar`] if it is malformed or passes a limit, and [`Error::Param`] if an end id
+    /// lies outside the vocabulary.
     pub fn compile(&self, guide: &GuidedDecoding, end_ids: &[u32]) -> Result<Grammar> {
         guide.check()?;
-        if let Some(id) = end_ids.iter().find(|&&id| id >= self.vocab_size) {
-            let problem = format!("is {id}, outside the vocabulary of {}", self.vocab_size);
-            return Err(Error::param("end_id", problem));
+        let (mut ends, size) = (self.vocabulary.empty_set(), self.vocabulary.size);
+        for &id in end_ids {
+            if id >= size {
+                let problem = format!("is {id}, outside the vocabulary of {size}");
+                return Err(Error::param("end_id", problem));
+            }
+            ends.allow_token(id);
         }
-        let (grammar, depth) = match guide {
-            GuidedDecoding::Json(schema) => from_schema(schema.clone()),
-            GuidedDecoding::Schema(schema) => from_schema(schema.schema.clone()),
-            GuidedDecoding::JsonObject => from_schema(json!({"type": "object"})),
-            GuidedDecoding::Regex(regex) => from_regex(regex)?,
-            GuidedDecoding::Grammar(source) => match source.trim_start_matches('\u{feff}') {
-                gbnf if gbnf::is_gbnf(gbnf) => from_lark(lark::write(&gbnf::parse(gbnf)?)),
-                lark => from_lark(lark.to_owned()),
-            },
-        };
-        let matcher = with_stack_for(depth, || Matcher::new(self.factory.create_parser(grammar)))?;
-        match matcher.get_error() {
-            Some(error) => Err(Error::Grammar(tidy(error))),
-            None => Ok(Grammar {
-                matcher,
-                vocab_size: self.vocab_size,
-                end_ids: end_ids.into(),
-            }),
-        }
-    }
-}
-
-/// One sequence's place in a grammar. Clone it to follow a beam.
-#[derive(Clone)]
-pub struct Grammar {
-    matcher: Matcher,
-    vocab_size: u32,
-    end_ids: Arc<[u32]>,
-}
-
-impl Grammar {
-    /// The keywords of its schema that an output may break.
-    pub fn unenforced(&self) -> &[Unenforced] {
-        &[]
-    }
-
-    /// What the last mask cost, in the unit of [`GrammarLimits::mask_work`].
-    pub fn last_mask_work(&self) -> u64 {
-        let stats = self.matcher.last_step_stats();
-        stats.map_or(0, |stats| {
-            stats.all_items as u64 * 50 + stats.lexer_cost * 70
+        self.build(guide, ends).map_err(|error| match error {
+            Error::Grammar(message) => Error::Grammar(shorten(&message)),
+            other => other,
         })
     }
 
+    fn build(&self, guide: &GuidedDecoding, end_ids: SimpleVob) -> Result<Grammar> {
+        let (vocabulary, limits) = (&self.vocabulary, &self.limits);
+        let meter = &mut Meter::for_compiling(limits);
+        let mut source = with_stack_for(0, || Source::new(guide, vocabulary, meter))?;
+        let unenforced = std::mem::take(&mut source.unenforced).into();
+        let engine = with_stack_for(source.depth, || match source.unmetered {
+            None => {
+                let rules = compile::compile(source, vocabulary, limits, meter)?;
+                let (matcher, place) = Matcher::new(&rules, vocabulary, end_ids, limits, meter)?;
+                Ok(Engine::Metered(Metered {
+                    matcher: Arc::new(Mutex::new(Some(matcher))),
+                    place,
+                    limits: *limits,
+                }))
+            }
+            Some(_) if *limits == GrammarLimits::UNLIMITED => {
+                let parser = Unmetered::new(source.grammar, vocabulary, end_ids)?;
+                Ok(Engine::Unmetered(Box::new(parser)))
+            }
+            Some(form) => Err(Error::Grammar(format!(
+                "the work of Lark's `{form}` cannot be counted, so it needs the limits switched off"
+            ))),
+        })?;
+        Ok(Grammar {
+            engine,
+            vocab_size: vocabulary.size,
+            unenforced,
+            last_mask_work: 0,
+            work_since_mask: 0,
+        })
+    }
+}
+
+/// One sequence's place in a grammar. Clone it to follow a beam, which costs a few words.
+///
+/// Grammars from different calls of [`GrammarCompiler::compile`] make masks in parallel. Clones of
+/// one share what has been worked out, and its budget of bytes, so they take turns.
+#[derive(Clone)]
+pub struct Grammar {
+    engine: Engine,
+    vocab_size: u32,
+    unenforced: Arc<[Unenforced]>,
+    last_mask_work: u64,
+    work_since_mask: u64,
+}
+
+#[derive(Clone)]
+enum Engine {
+    Metered(Metered),
+    Unmetered(Box<Unmetered>),
+}
+
+#[derive(Clone)]
+struct Metered {
+    /// `None` once llguidance's lexer has panicked.
+    matcher: Arc<Mutex<Option<Matcher>>>,
+    place: Place,
+    limits: GrammarLimits,
+}
+
+impl Grammar {
     /// The tokens that may come next: token `i` is bit `i % 32` of word `i / 32`. There are none
     /// at a dead end, where the vocabulary cannot spell what has to follow.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Guidance`] if the grammar passes one of its [`GrammarLimits`].
     pub fn mask(&mut self) -> Result<Vec<u32>> {
-        let words = self.vocab_size.div_ceil(32) as usize;
-        let mut allowed = match self.matcher.compute_mask_or_eos() {
-            Err(_) if self.is_at_dead_end() => return Ok(vec![0; words]),
-            allowed => allowed.map_err(stuck)?,
+        let mask = match &mut self.engine {
+            Engine::Metered(engine) => engine.run(&mut self.work_since_mask, Matcher::mask),
+            Engine::Unmetered(engine) => engine.mask(),
         };
-        let complete = allowed.is_allowed(self.vocab_size);
-        allowed.disallow_token(self.vocab_size);
-        for &id in self.end_ids.iter() {
-            allowed.set(id as usize, complete);
-        }
-        Ok(allowed.as_slice()[..words].to_vec())
+        self.last_mask_work = std::mem::take(&mut self.work_since_mask);
+        Ok(mask?.as_slice()[..self.vocab_size.div_ceil(32) as usize].to_vec())
     }
 
     /// Whether the text so far is a whole sentence of the grammar.
+    ///
+    /// # Errors
+    ///
+    /// As for [`mask`](Self::mask).
     pub fn is_complete(&mut self) -> Result<bool> {
-        Ok(!self.is_at_dead_end() && self.matcher.is_accepting().map_err(stuck)?)
+        match &mut self.engine {
+            Engine::Metered(engine) => engine.run(&mut self.work_since_mask, Matcher::is_complete),
+            Engine::Unmetered(engine) => engine.is_complete(),
+        }
     }
 
-    /// Moves past a token. One that the grammar does not allow is an error, and changes nothing.
+    /// Moves past a token.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Guidance`] if the grammar does not allow the token, or passes one of its
+    /// [`GrammarLimits`]. The place stays as it was.
     pub fn accept(&mut self, token: u32) -> Result<()> {
-        let allowed = if self.end_ids.contains(&token) {
-            self.is_complete()?
-        } else {
-            token < self.vocab_size
-                && self.matcher.try_consume_tokens(&[token]).map_err(stuck)? == 1
+        let is_allowed = match &mut self.engine {
+            _ if token >= self.vocab_size => false,
+            Engine::Metered(engine) => {
+                let place = engine.run(&mut self.work_since_mask, |matcher, place, meter| {
+                    matcher.accept(place, token, meter)
+                })?;
+                engine.place = place.unwrap_or(engine.place);
+                place.is_some()
+            }
+            Engine::Unmetered(engine) => engine.accept(token)?,
         };
-        match allowed {
+        match is_allowed {
             true => Ok(()),
             false => Err(stuck(format_args!("token {token} is not allowed here"))),
         }
     }
 
-    /// llguidance counts this among its failures, and keeps only their text.
-    fn is_at_dead_end(&self) -> bool {
-        let error = self.matcher.get_error();
-        error.is_some_and(|error| tidy(error) == StopReason::NoExtensionBias.to_string())
+    /// The keywords of its schema that an output may break.
+    pub fn unenforced(&self) -> &[Unenforced] {
+        &self.unenforced
+    }
+
+    /// What the last mask cost, with the tokens accepted since the one before, in the unit of
+    /// [`GrammarLimits`]. A scheduler can use it to share its time fairly.
+    pub fn last_mask_work(&self) -> u64 {
+        self.last_mask_work
+    }
+}
+
+impl Metered {
+    /// Does one task within the budget of a mask, and adds its cost to `work`.
+    fn run<T>(
+        &self,
+        work: &mut u64,
+        task: impl FnOnce(&mut Matcher, Place, &mut Meter) -> Result<T, Limit>,
+    ) -> Result<T> {
+        let mut shared = self.matcher.lock().map_err(|_| stuck(CRASHED))?;
+        let matcher = shared.as_mut().ok_or_else(|| stuck(CRASHED))?;
+        let mut meter = Meter::for_mask(&self.limits);
+        let result = unless_it_panics(|| task(matcher, self.place, &mut meter));
+        *work = work.saturating_add(meter.spent());
+        if result.is_none() {
+            *shared = None;
+        }
+        result.ok_or_else(|| stuck(CRASHED))?.map_err(stuck)
     }
 }
 
 impl fmt::Debug for GrammarCompiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut compiler = f.debug_struct("GrammarCompiler");
-        compiler
-            .field("limits", &self.limits)
-            .finish_non_exhaustive()
+        f.debug_struct("GrammarCompiler").finish_non_exhaustive()
     }
 }
 
@@ -193,52 +252,6 @@ impl fmt::Debug for Grammar {
     }
 }
 
-fn from_schema(schema: Value) -> (TopLevelGrammar, usize) {
-    let depth = depth_bound(&schema.to_string());
-    (TopLevelGrammar::from_json_schema(schema), depth)
-}
-
-fn from_regex(regex: &str) -> Result<(TopLevelGrammar, usize)> {
-    // llguidance would drop it in silence.
-    if (regex.len() - regex.trim_end_matches('\\').len()) % 2 == 1 {
-        return Err(Error::Grammar("the regex ends in a lone backslash".into()));
-    }
-    // Left alone, `\d` would admit the digits of every script.
-    let regex = regex_to_lark(regex, "d");
-    Ok(from_lark(format!("start: /{regex}/")))
-}
-
-fn from_lark(source: String) -> (TopLevelGrammar, usize) {
-    let depth = depth_bound(&source);
-    (TopLevelGrammar::from_lark(source), depth)
-}
-
-/// A bound on how deep a walk through a grammar can go: each level is a definition or a bracket.
-fn depth_bound(source: &str) -> usize {
-    source.matches([':', '(', '[']).count()
-}
-
-/// llguidance compiles by recursing through references, so a long chain of small rules would
-/// overflow the caller's stack and abort the process. Pages that it never touches cost nothing.
-fn with_stack_for<T: Send>(depth: usize, work: impl FnOnce() -> T + Send) -> Result<T> {
-    const BASE_BYTES: usize = 8 << 20;
-    const BYTES_PER_LEVEL: usize = 16 << 10;
-    let stack = BASE_BYTES.saturating_add(depth.saturating_mul(BYTES_PER_LEVEL));
-    std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().stack_size(stack);
-        let thread = builder
-            .spawn_scoped(scope, work)
-            .map_err(|error| Error::Grammar(format!("no memory to compile it: {error}")))?;
-        let crashed = |_| Error::Grammar("llguidance could not compile it".into());
-        thread.join().map_err(crashed)
-    })
-}
-
 fn stuck(cause: impl fmt::Display) -> Error {
-    Error::Guidance(tidy(cause))
-}
-
-fn tidy(message: impl fmt::Display) -> String {
-    let message = message.to_string();
-    message.trim_end_matches("<non-verbose/>").trim().to_owned()
+    Error::Guidance(shorten(&cause.to_string()))
 }

@@ -12,10 +12,10 @@ use serde_json::json;
 use crate::{assert_refused, seeded};
 
 /// Every byte is the token of that number. Then come the end, another special token and `ab`.
-const END: u32 = 256;
+pub(crate) const END: u32 = 256;
 const AB: u32 = 258;
 
-static COMPILER: LazyLock<GrammarCompiler> = LazyLock::new(|| {
+pub(crate) static COMPILER: LazyLock<GrammarCompiler> = LazyLock::new(|| {
     let bytes = (0..=u8::MAX).map(|byte| Piece::Bytes(vec![byte]));
     let special = ["<end>", "<tool>"].map(|name| Piece::Special(name.into()));
     let tokenizer = Tokenizer::from_pieces(bytes.chain(special).chain([Piece::text("ab")]));
@@ -31,14 +31,14 @@ fn allows(grammar: &mut Grammar, token: u32) -> bool {
     mask.is_ok_and(|mask| mask[token as usize / 32] >> (token % 32) & 1 == 1)
 }
 
-fn matches(grammar: &Grammar, text: &str) -> bool {
+pub(crate) fn matches(grammar: &Grammar, text: &str) -> bool {
     let mut grammar = grammar.clone();
     let mut tokens = text.bytes().map(u32::from).chain([END]);
     tokens.all(|token| allows(&mut grammar, token) && grammar.accept(token).is_ok())
 }
 
 #[track_caller]
-fn assert_language(grammar: Result<Grammar>, inside: &[&str], outside: &[&str]) {
+pub(crate) fn assert_language(grammar: Result<Grammar>, inside: &[&str], outside: &[&str]) {
     let grammar = grammar.unwrap();
     for text in inside {
         assert!(matches(&grammar, text), "{text:?} was refused");
@@ -93,6 +93,73 @@ fn gbnf_is_not_read_by_a_greedy_lexer() {
     for source in [flat, &format!(r#"{flat} | "(" root ")""#)] {
         assert_language(compile(source), &["abc10", "abbc000"], &["abc0", "ac10"]);
     }
+}
+
+#[test]
+fn an_empty_negated_class_is_any_character() {
+    assert_language(
+        compile("root ::= [^] \"\\x7f\""),
+        &["é\x7f", "\n\x7f"],
+        &["\x7f"],
+    );
+}
+
+#[test]
+fn gbnf_names_tokens_as_llama_cpp_does() {
+    let follows = |source: &str, tokens: &[u32]| {
+        let mut grammar = compile(source).unwrap();
+        let mut tokens = tokens.iter();
+        tokens.all(|&token| {
+            let is_allowed = allows(&mut grammar, token);
+            assert_eq!(grammar.accept(token).is_ok(), is_allowed);
+            is_allowed
+        })
+    };
+    let (a, b, tool, padding) = (u32::from(b'a'), u32::from(b'b'), END + 1, AB + 1);
+    let until_end = r#"root ::= "a" (!<end>)* <end>"#;
+    assert!(follows(until_end, &[a, END]) && follows(until_end, &[a, AB, tool, 0xff, END]));
+    assert!(!follows(until_end, &[END]) && !follows(until_end, &[a, padding]));
+    let by_id = "root ::= <[257]> !<[97]>";
+    assert!(follows(by_id, &[tool, b, END]));
+    assert!(!follows(by_id, &[tool, a]) && !follows(by_id, &[tool, b, b]));
+    // A token that is both named and spelt goes on as either.
+    let both = r#"root ::= <[258]> "a" | "abb""#;
+    assert!(follows(both, &[AB, a, END]) && follows(both, &[AB, b, END]));
+    // An end id would cut this text short.
+    assert!(!follows(r#"root ::= <end> "a""#, &[END]));
+    assert_refused(
+        compile("root ::= <nope>"),
+        "column 10: `<nope>` is not a token",
+    );
+    assert_refused(compile("root ::= <[288]>"), "is not a token");
+    assert_refused(
+        compile("root ::= !<end"),
+        "column 11: this `<` is never closed",
+    );
+}
+
+#[test]
+fn a_leading_space_is_part_of_the_text() {
+    let tokenizer = Tokenizer::from_pieces(["Yes", " No", "No"].map(Piece::text));
+    let compiler = GrammarCompiler::new(&tokenizer, 3).unwrap();
+    for (regex, mask) in [("Yes|No", 0b101), (" ?(Yes|No)", 0b111)] {
+        let grammar = compiler.compile(&GuidedDecoding::Regex(regex.into()), &[]);
+        assert_eq!(grammar.unwrap().mask().unwrap(), [mask]);
+    }
+}
+
+#[test]
+fn grammars_are_compiled_and_followed_on_any_thread() {
+    let start = std::thread::spawn(|| compile(r#"root ::= "(" root ")" | [a-z]"#));
+    let start = start.join().unwrap().unwrap();
+    std::thread::scope(|scope| {
+        for depth in 1..5 {
+            let grammar = start.clone();
+            let open = format!("{}a", "(".repeat(depth * 20));
+            let closed = format!("{open}{}", ")".repeat(depth * 20));
+            scope.spawn(move || assert_language(Ok(grammar), &[&closed], &[&open]));
+        }
+    });
 }
 
 #[test]

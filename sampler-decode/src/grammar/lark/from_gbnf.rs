@@ -2,14 +2,18 @@
 //!
 //! GBNF has no lexer, while llguidance has a greedy one that never backs up: given the terminals
 //! `"a"`, `"ab"` and `"bc"`, it cannot read `abc` as `"a" "bc"`. Two shapes leave it no choice to get
-//! wrong. A grammar without recursion becomes a single terminal, and any other gets terminals of
-//! one character each.
+//! wrong. A grammar without recursion or tokens becomes a single terminal, and any other gets
+//! terminals of one character each.
 
-use super::gbnf::{Atom, Item, ROOT, Rule};
+use serde_json::Value;
 
-pub(super) fn write(rules: &[Rule]) -> String {
+use crate::grammar::gbnf::{Atom, Item, ROOT, Rule};
+
+pub(in crate::grammar) fn from_gbnf(rules: &[Rule]) -> String {
+    let mut items = rules.iter().flatten().flatten();
+    let has_tokens = items.any(|item| matches!(item.atom, Atom::Token { .. }));
     let writer = Writer {
-        one_terminal: !is_recursive(rules),
+        one_terminal: !has_tokens && !is_recursive(rules),
     };
     let mut lark = format!("start: {}\n", writer.name(ROOT));
     for (index, rule) in rules.iter().enumerate() {
@@ -68,13 +72,21 @@ impl Writer {
         let atom = match &item.atom {
             Atom::Rule(rule) => self.name(*rule),
             Atom::Literal(text) if text.is_empty() => return None,
+            Atom::Literal(text) if self.one_terminal => quote(text),
             Atom::Literal(text) => {
-                let letters: Vec<_> = text.chars().map(escape).collect();
-                let separator = if self.one_terminal { "" } else { "/ /" };
-                format!("(/{}/)", letters.join(separator))
+                let letters: Vec<_> = text.split_inclusive(|_| true).map(quote).collect();
+                match (item.min, item.max) {
+                    (1, Some(1)) => letters.join(" "),
+                    _ => format!("({})", letters.join(" ")),
+                }
             }
+            Atom::Token { negated: false, id } => format!("<[{id}]>"),
+            Atom::Token { negated: true, id } => format!("<[^{id}]>"),
             Atom::Class { negated, ranges } => {
-                let range = |&(low, high)| format!("{}-{}", escape(low), escape(high));
+                let range = |&(low, high)| match low == high {
+                    true => escape(low),
+                    false => format!("{}-{}", escape(low), escape(high)),
+                };
                 let ranges: String = ranges.iter().map(range).collect();
                 format!("/[{}{ranges}]/", if *negated { "^" } else { "" })
             }
@@ -86,6 +98,11 @@ impl Writer {
             (min, None) => format!("{atom}{{{min},}}"),
         })
     }
+}
+
+/// Lark's strings are JSON's, but for one more character that must be escaped.
+fn quote(text: &str) -> String {
+    Value::from(text).to_string().replace('\x7f', "\\u007f")
 }
 
 /// A character as it may stand anywhere in a regular expression.
