@@ -16,6 +16,8 @@ mod outputs;
 mod params;
 mod processors;
 mod refusals;
+#[cfg(feature = "guided")]
+mod schemas;
 mod speculation;
 mod stops;
 mod toy;
