@@ -48,3 +48,7 @@ pub use text::{Detokenizer, Piece, StopMatcher, Tokenizer};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/generation.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "guided"))]
+#[doc = include_str!("../../docs/grammars.md")]
+struct Grammars;
