@@ -81,7 +81,8 @@ impl<'a> Draw<'a> {
 pub struct Draws {
     pub(crate) outcomes: Vec<Outcome>,
     pub(crate) top: Vec<TopToken>,
-    /// Each outcome's room in `top`. Never 0, so that `top` splits into as many chunks.
+    /// How many elements of `top` each outcome has. Never 0, so that `top` can be split into one chunk
+    /// for each outcome.
     pub(crate) top_pitch: usize,
 }
 

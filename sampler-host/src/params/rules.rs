@@ -8,7 +8,7 @@ use super::SamplingParamsBuilder;
 use super::effect::with_min_tokens;
 use crate::{Error, Result, limits};
 
-/// The part of a slot's tables that comes from its parameters.
+/// What a slot's tables hold before any history: an entry for each biased or banned token.
 #[derive(Debug)]
 pub(crate) struct Rules {
     pub entries: Vec<Entry>,

@@ -41,7 +41,8 @@ use crate::{Draw, Logit, Result, RowError, SamplingParams, Sequence, TokenLogpro
 #[derive(Clone, Debug)]
 pub struct Sampler {
     progress: Progress,
-    /// Draws since the last accepted token. Each has moved the slot's step on.
+    /// Draws since the last accepted token. Each has moved the slot's step on, so that the next one
+    /// has fresh noise.
     unaccepted: u32,
     workspace: Workspace,
     outcome: Outcome,
@@ -144,7 +145,7 @@ impl Sampler {
     pub fn accept(&mut self, token: u32) -> Result<()> {
         self.progress.push(token)?;
         if std::mem::take(&mut self.unaccepted) > 0 {
-            // The draw has taken this token's step already.
+            // Both the draw and the push moved the step on, but one token takes one step.
             self.advance_step(-1);
         }
         Ok(())

@@ -51,7 +51,7 @@ impl Pair {
 
     /// Draws for `slot` from `row`.
     pub fn new(row: usize, slot: SlotId) -> Self {
-        // No logits have a row of `u32::MAX`, so a larger one is still refused.
+        // A row past `u32::MAX` becomes `u32::MAX`, which no logits have, so it is still refused.
         Self(RawPair {
             row: row.try_into().unwrap_or(NONE),
             slot: slot.0,

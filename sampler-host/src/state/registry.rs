@@ -14,7 +14,8 @@ pub(crate) struct Registry<T> {
     places: Vec<Place<T>>,
     /// Oldest first, so that an id comes round again as late as it can.
     free: VecDeque<usize>,
-    /// Numbers the calls of `check_pairs`, so that marks need no clearing.
+    /// Counts the calls of `check_pairs`. Each call marks the slots that it meets with its count, so it
+    /// finds a repeated slot without first clearing the marks of the call before.
     check: u64,
 }
 

@@ -169,7 +169,7 @@ impl SamplingParams {
     }
 }
 
-/// A sequence from the parts of a slot.
+/// The sequence that a slot holds, from copies of its counters, history and mask.
 pub(crate) fn to_sequence(
     params: &SamplingParams,
     state: &State,

@@ -8,7 +8,7 @@ use super::report::{Analysis, Basis, Chance, Lost};
 use crate::replay::{Dtype, Release};
 
 /// 2^-n.
-const fn step(n: i32) -> f64 {
+const fn half_to_the(n: i32) -> f64 {
     f64::from_bits(((1023 - n) as u64) << 52)
 }
 
@@ -33,43 +33,63 @@ impl Resolution {
     /// matter only beside that value, so they count as relative error. Most of `r` is the rounding
     /// of `ln(E)` to f32, which is 2^-19 for the least `E`.
     pub const DEFAULT: Self = Self {
-        absolute: step(71),
+        absolute: half_to_the(71),
         relative: 3e-6,
-        least: step(71),
+        least: half_to_the(71),
         greatest: (33.0 + 65.0 / 64.0) * std::f64::consts::LN_2,
         normal_scores: (0.0, f64::INFINITY),
     };
 
     /// `torch.multinomial` on a CPU: 53-bit uniforms that include 0.
     pub fn torch_cpu(dtype: Dtype, release: Release) -> Self {
-        Self::torch(release.race_dtype(dtype), step(53), step(52), 0.0, 53)
+        Self::torch(
+            release.race_dtype(dtype),
+            half_to_the(53),
+            half_to_the(52),
+            0.0,
+            53,
+        )
     }
 
     /// The model of `torch.multinomial` on CUDA. A card's approximate logarithm adds to this.
     pub fn torch_cuda(dtype: Dtype, release: Release) -> Self {
         let dtype = release.race_dtype(dtype);
         match (dtype, release) {
-            (Dtype::F64, _) => Self::torch(dtype, step(52), step(52), step(53), 54),
-            (_, Release::UpTo2_15) => Self::torch(dtype, step(24), step(22), step(24), 33),
-            // From E = 2^-8 up, the logarithm's argument is an f32 near 1: 2^-25 off, or 2^-17 of E.
-            (_, Release::From2_16) => {
-                Self::torch(dtype, step(33), step(17) + step(22), step(33), 33)
+            (Dtype::F64, _) => {
+                Self::torch(dtype, half_to_the(52), half_to_the(52), half_to_the(53), 54)
             }
+            (_, Release::UpTo2_15) => {
+                Self::torch(dtype, half_to_the(24), half_to_the(22), half_to_the(24), 33)
+            }
+            // From E = 2^-8 up, torch takes the logarithm of `1 - u` as an f32. That is up to 2^-25 off,
+            // which is up to 2^-17 of E.
+            (_, Release::From2_16) => Self::torch(
+                dtype,
+                half_to_the(33),
+                half_to_the(17) + half_to_the(22),
+                half_to_the(33),
+                33,
+            ),
         }
     }
 
     /// `halvings` is `-log2` of the least `1 - u`. The noise and `p / E` are each rounded once.
     fn torch(dtype: Dtype, absolute: f64, log_error: f64, least: f64, halvings: u8) -> Self {
         let (rounding, normal_scores) = match dtype {
-            Dtype::F64 => (step(53), (f64::MIN_POSITIVE, f64::MAX)),
-            Dtype::F32 => (step(24), (step(126), f32::MAX.into())),
-            Dtype::F16 => (step(11), (step(14), half::f16::MAX.into())),
-            Dtype::Bf16 => (step(8), (step(126), half::bf16::MAX.into())),
+            Dtype::F64 => (half_to_the(53), (f64::MIN_POSITIVE, f64::MAX)),
+            Dtype::F32 => (half_to_the(24), (half_to_the(126), f32::MAX.into())),
+            Dtype::F16 => (half_to_the(11), (half_to_the(14), half::f16::MAX.into())),
+            Dtype::Bf16 => (half_to_the(8), (half_to_the(126), half::bf16::MAX.into())),
         };
         Self {
             // f16 rounds small noise to a multiple of 2^-24.
-            absolute: absolute + if dtype == Dtype::F16 { step(25) } else { 0.0 },
-            // The spare 1% covers the products of these errors.
+            absolute: absolute
+                + if dtype == Dtype::F16 {
+                    half_to_the(25)
+                } else {
+                    0.0
+                },
+            // Relative errors add only to first order. The extra 1% covers the higher orders.
             relative: 1.01 * (log_error + 2.0 * rounding),
             least,
             greatest: f64::from(halvings) * std::f64::consts::LN_2,
@@ -108,7 +128,8 @@ impl Resolution {
         let rivals = (weights.iter().filter(|&&weight| runs(weight)).count() - 1) as f64;
         let (a, r) = (self.absolute, self.relative);
         let spread = (1.0 + r) / (1.0 - r);
-        // For the noise's coarse far end, and for scores that overflow and so tie.
+        // Two things break the bound on the noise, and each is at most this likely: very large noise
+        // comes in coarse steps, and scores that overflow all tie.
         let slack = 4.0 * a * self.greatest + 2.0 * total / largest_score;
 
         let chance = |weight: f64| {
@@ -168,7 +189,7 @@ mod tests {
     #[test]
     fn the_default_noise_keeps_its_relative_error() {
         let exponential = |bits: u128, width: u32| {
-            let share = |bits: u128| (bits as f64 + 0.5) * step(width as i32);
+            let share = |bits: u128| (bits as f64 + 0.5) * half_to_the(width as i32);
             match bits >> (width - 1) {
                 0 => -(-share(bits)).ln_1p(),
                 _ => -share((1 << width) - 1 - bits).ln(),
@@ -205,7 +226,7 @@ mod tests {
     fn bounds_hold_for_a_race_coarse_enough_to_enumerate() {
         const BITS: i32 = 12;
         let noise: Vec<f64> = (0..1 << BITS)
-            .map(|k| -libm::log1p(-(f64::from(k) + 0.5) * step(BITS)))
+            .map(|k| -libm::log1p(-(f64::from(k) + 0.5) * half_to_the(BITS)))
             .collect();
         let rows: [&[f64]; 4] = [
             &[0.5, 0.5],
@@ -214,7 +235,7 @@ mod tests {
             &[2e-4, 7.0, 3.0],
         ];
         for dtype in [Dtype::F64, Dtype::F32, Dtype::F16, Dtype::Bf16] {
-            let half_step = step(BITS + 1);
+            let half_step = half_to_the(BITS + 1);
             let resolution = Resolution::torch(dtype, half_step, 0.0, half_step, BITS as u8 + 1);
             for row in rows {
                 let weights: Vec<f64> = row.iter().map(|&p| dtype.round(p)).collect();

@@ -58,6 +58,7 @@ pub enum Error {
         /// The first bad row.
         row: usize,
         /// What is wrong with it.
+        #[source]
         error: Box<Error>,
     },
     /// An audit was given a batch.
