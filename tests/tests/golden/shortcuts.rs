@@ -6,8 +6,8 @@ use sampler_tests::{Backend, Report, Request, fixtures};
 
 /// Each step has a row of its own.
 const STEPS: usize = 8;
-/// The simulator and the oracle are slow, so they check only the first steps.
-const SLOW_STEPS: usize = 2;
+/// The oracle is slow, so it checks only the first steps.
+const ORACLE_STEPS: usize = 2;
 
 /// The ids of a row's `count` largest logits.
 fn best(row: &[f32], count: usize) -> Vec<u32> {
@@ -122,16 +122,11 @@ fn check<T: Logit + Into<f32>>(file: &str, type_name: &str, narrow: fn(f32) -> T
         assert!(pinned.lines().any(|pinned| pinned == line), "got\n{line}");
 
         for backend in Backend::unthreaded().skip(1) {
-            let steps = if backend.is_simulated() {
-                SLOW_STEPS
-            } else {
-                STEPS
-            };
-            let same = run(backend, &request, &rows[..steps]);
-            assert_eq!(same, reports[..steps], "{name} on {backend:?}");
+            let same = run(backend, &request, &rows);
+            assert_eq!(same, reports, "{name} on {backend:?}");
         }
         // The pinned values are also the right ones.
-        for (report, row) in reports.iter().zip(&wide).take(SLOW_STEPS) {
+        for (report, row) in reports.iter().zip(&wide).take(ORACLE_STEPS) {
             Expected::new(&request, row).unwrap().check(report);
             request.output.push(report.token);
         }
