@@ -15,6 +15,9 @@ use crate::workspace::{self, capture, cargo};
 /// For the bundle and the tracked files together, so that both can be sent to a borrowed machine.
 const MOST_BYTES: u64 = 60 << 20;
 
+/// What goes into `programs.tar.gz`. Each program has its own copy of the PTX, which packs well.
+const PACKED: [&str; 3] = ["bin", "tests", "simulator"];
+
 /// The packages whose tests are the GPU suite.
 const SUITE: [&str; 3] = ["sampler-simulator-proof", "sampler-host", "sampler-tests"];
 
@@ -31,6 +34,12 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 pub fn run(args: &[&str]) -> Result<()> {
+    if args.iter().any(|arg| ["--help", "-h"].contains(arg)) {
+        // Gathering the folder takes minutes, and the help needs only one program.
+        let mut help = cargo();
+        help.args(["run", "--quiet", "--package", "sampler-bench"]);
+        return workspace::run(help.args(["--bin", "gpu-check", "--"]).args(args));
+    }
     let folder = workspace::scratch("gpu-check")?;
     fs::remove_dir_all(&folder)?;
     gather(&folder)?;
@@ -76,14 +85,11 @@ fn gather(folder: &Path) -> Result<()> {
             &format!("{package}/cuda"),
         ]);
     }
-    let mut test_names = Vec::new();
     for (path, name) in build(&mut tests)? {
         if launches_kernels(&path)? {
             programs.push((path, format!("tests/{name}")));
-            test_names.push(name);
         }
     }
-    test_names.sort();
 
     let sampler = build(cargo().args(["build", "--package", "sampler-cli"]))?.into_iter();
     programs.extend(sampler.map(|(path, name)| (path, format!("bin/{name}"))));
@@ -119,9 +125,17 @@ fn gather(folder: &Path) -> Result<()> {
     for (file, place) in FILES {
         copy(&workspace::root().join(file), &folder.join(place))?;
     }
-    fs::write(folder.join("tests/list"), test_names.join("\n"))?;
+    pack(folder)?;
     let commit = git(&["describe", "--always", "--dirty"]).unwrap_or("unknown".into());
     Ok(fs::write(folder.join("commit"), commit)?)
+}
+
+fn pack(folder: &Path) -> Result<()> {
+    let mut tar = Command::new("tar");
+    tar.args(["-czf", "programs.tar.gz"]).args(PACKED);
+    capture(tar.current_dir(folder)).context("`tar` and `gzip` are needed")?;
+    let remove = |name| fs::remove_dir_all(folder.join(name));
+    Ok(PACKED.into_iter().try_for_each(remove)?)
 }
 
 /// Whether a program imports the driver's launch call. The others have nothing to ask of a card.

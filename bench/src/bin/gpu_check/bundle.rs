@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,11 +14,15 @@ use crate::verdict::SKIPPED;
 /// The program that times the kernels, and that tries the device.
 pub const GPU_TIME: &str = "bin/gpu-time";
 
+const ARCHIVE: &str = "programs.tar.gz";
+
 /// Starting a driver can take some seconds, but no kernel is compiled yet.
 const PROBE_TIME: Duration = Duration::from_secs(25);
 
 pub struct Bundle {
     folder: PathBuf,
+    /// A temporary folder, where the programs are unpacked.
+    programs: PathBuf,
     pub device: Device,
 }
 
@@ -35,11 +39,31 @@ impl Bundle {
         let mut folder = env::current_exe()?;
         folder.pop();
         ensure!(
-            folder.join(GPU_TIME).is_file(),
+            folder.join(ARCHIVE).is_file(),
             "this program runs only inside a folder from `cargo xtask gpu-check --bundle DIR`"
         );
-        let device = Device::Card(String::new());
-        Ok(Self { folder, device })
+        let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
+        let programs = env::temp_dir().join(format!("gpu-check-{}", now.as_nanos()));
+        fs::create_dir(&programs).with_context(|| {
+            format!(
+                "creating {}: choose another place with TMPDIR",
+                programs.display()
+            )
+        })?;
+        let bundle = Self {
+            folder,
+            programs,
+            device: Device::Card(String::new()),
+        };
+        let mut tar = Command::new("tar");
+        tar.args(["--no-same-owner", "-xzf"])
+            .arg(bundle.path(ARCHIVE));
+        let status = tar
+            .current_dir(&bundle.programs)
+            .status()
+            .context("starting `tar`")?;
+        ensure!(status.success(), "unpacking {ARCHIVE} failed ({status})");
+        Ok(bundle)
     }
 
     /// Tries the card. The simulator stands in only if there is none, never for one that fails.
@@ -52,10 +76,10 @@ impl Bundle {
     }
 
     fn probe(&self) -> Result<Device> {
-        let mut command = self.command(self.path(GPU_TIME));
+        let mut command = self.command(self.unpacked(GPU_TIME));
         let deadline = Instant::now() + PROBE_TIME;
         let ended = process::run(command.arg("--device"), deadline, &mut io::sink())
-            .with_context(|| format!("starting {GPU_TIME}"))?;
+            .with_context(|| format!("starting {GPU_TIME} in {}", self.programs.display()))?;
         let (answer, complaint) = (ended.stdout.trim(), ended.stderr.trim());
         let lacks_driver = complaint.contains("libcuda.so.1: cannot open shared object file");
         Ok(match ended.status {
@@ -82,16 +106,23 @@ impl Bundle {
         self.folder.join(name)
     }
 
+    /// Something from the archive.
+    pub fn unpacked(&self, name: &str) -> PathBuf {
+        self.programs.join(name)
+    }
+
     pub fn commit(&self) -> Result<String> {
         let commit = fs::read_to_string(self.path("commit")).context("reading `commit`")?;
         Ok(commit.trim().to_owned())
     }
 
-    /// The names of the test programs, as they were when the folder was made. One that has gone
-    /// missing since then fails to start.
+    /// The names of the test programs.
     pub fn tests(&self) -> Result<Vec<String>> {
-        let list = fs::read_to_string(self.path("tests/list")).context("reading `tests/list`")?;
-        Ok(list.lines().map(str::to_owned).collect())
+        let entries = fs::read_dir(self.unpacked("tests")).context("listing `tests`")?;
+        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        let mut names = names.collect::<Result<Vec<_>>>()?;
+        names.sort();
+        Ok(names)
     }
 
     /// A command that finds the fixtures and the driver.
@@ -99,7 +130,7 @@ impl Bundle {
         let mut command = Command::new(program);
         command.env("SAMPLER_FIXTURES", self.path("fixtures"));
         if !self.has_card() {
-            command.env("LD_LIBRARY_PATH", self.path("simulator"));
+            command.env("LD_LIBRARY_PATH", self.unpacked("simulator"));
         }
         command
     }
@@ -111,6 +142,12 @@ impl Bundle {
             .args(["-u", "-B"])
             .arg(self.path("scripts").join(script));
         python
+    }
+}
+
+impl Drop for Bundle {
+    fn drop(&mut self) {
+        _ = fs::remove_dir_all(&self.programs);
     }
 }
 

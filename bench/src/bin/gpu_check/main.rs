@@ -9,7 +9,7 @@ mod report;
 mod verdict;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,7 @@ struct Args {
     /// Run only these parts. With --require-card, one that cannot run is then a failure
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     only: Vec<Part>,
-    /// In the parts `tests` and `sanitizer`, run only these programs of the folder `tests`
+    /// In the parts `tests` and `sanitizer`, run only these test programs, such as `cuda`
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     test: Vec<String>,
     /// Fail if there is no card, or if it gives no times
@@ -69,7 +69,7 @@ fn run(args: &Args) -> Result<()> {
         .unwrap_or_else(|| bundle.path("report.md"));
     let mut report = Report::create(&path)?;
     report.say("# GPU check\n")?;
-    let outcome = check(args, bundle, &path, &mut report);
+    let outcome = check(args, bundle, &mut report);
     report.say(&match &outcome {
         Ok(summary) => format!("\n## Result\n\n{summary}"),
         Err(error) => format!(
@@ -86,7 +86,7 @@ fn run(args: &Args) -> Result<()> {
 }
 
 /// Runs the chosen parts, and sums them up.
-fn check(args: &Args, mut bundle: Bundle, path: &Path, report: &mut Report) -> Result<String> {
+fn check(args: &Args, mut bundle: Bundle, report: &mut Report) -> Result<String> {
     bundle.choose_device()?;
     let device = match &bundle.device {
         Device::Card(name) => escaped(name),
@@ -100,7 +100,7 @@ fn check(args: &Args, mut bundle: Bundle, path: &Path, report: &mut Report) -> R
         bundle.commit()?
     ))?;
 
-    let planner = Planner::new(&bundle, &args.test, path)?;
+    let planner = Planner::new(&bundle, &args.test)?;
     let (mut passed, mut skipped, mut failed, mut has_run) = (vec![], vec![], vec![], false);
     for &part in Part::value_variants()
         .iter()
@@ -118,7 +118,7 @@ fn check(args: &Args, mut bundle: Bundle, path: &Path, report: &mut Report) -> R
         }
     }
     let lists = [
-        ("Failed", &failed),
+        ("Parts that failed", &failed),
         ("Passed", &passed),
         ("Skipped, wholly or in part", &skipped),
     ];
@@ -143,7 +143,7 @@ fn run_part(
 ) -> Result<Vec<Verdict>> {
     let (started, seconds) = (
         Instant::now(),
-        args.deadline.map_or(part.deadline(), u64::from),
+        args.deadline.map_or(planner.deadline(part), u64::from),
     );
     let deadline = started + Duration::from_secs(seconds);
     report.say(&format!("\n## {}\n", part.title()))?;

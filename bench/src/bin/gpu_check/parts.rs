@@ -1,7 +1,7 @@
 //! The parts of the check, and the programs that each one runs.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -60,16 +60,6 @@ impl Part {
             Self::Sanitizer => "compute-sanitizer",
         }
     }
-
-    /// Seconds for all of its programs together.
-    pub fn deadline(self) -> u64 {
-        match self {
-            Self::Golden => 60,
-            Self::Timings => 120,
-            Self::Peers => 300,
-            Self::Tests | Self::Sanitizer => 540,
-        }
-    }
 }
 
 /// Turns parts into jobs.
@@ -78,12 +68,10 @@ pub struct Planner<'a> {
     /// The test programs that the user chose, or else all, with the longest last.
     tests: Vec<String>,
     are_tests_chosen: bool,
-    /// Where the peers get their logits. It is removed at the end.
-    rows: PathBuf,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(bundle: &'a Bundle, chosen_tests: &[String], report: &Path) -> Result<Self> {
+    pub fn new(bundle: &'a Bundle, chosen_tests: &[String]) -> Result<Self> {
         let mut tests = bundle.tests()?;
         for name in chosen_tests {
             ensure!(
@@ -98,8 +86,18 @@ impl<'a> Planner<'a> {
             bundle,
             tests,
             are_tests_chosen: !chosen_tests.is_empty(),
-            rows: report.with_added_extension("rows.f32"),
         })
+    }
+
+    /// Seconds for all of a part's programs together. The simulator is slow, so there each part gets
+    /// the most.
+    pub fn deadline(&self, part: Part) -> u64 {
+        match part {
+            Part::Golden if self.bundle.has_card() => 60,
+            Part::Timings if self.bundle.has_card() => 120,
+            Part::Peers => 300,
+            _ => 540,
+        }
     }
 
     /// The short programs that a plan may need run until `deadline`, and write to `log`.
@@ -127,7 +125,7 @@ impl<'a> Planner<'a> {
 
     /// A test program, alone or under a tool of compute-sanitizer.
     fn test(&self, name: &str, under: Option<(&Path, &str)>) -> Job {
-        let program = self.bundle.path(&format!("tests/{name}"));
+        let program = self.bundle.unpacked(&format!("tests/{name}"));
         let (title, mut command) = match under {
             None => (name.into(), self.bundle.command(program)),
             Some((sanitizer, tool)) => (
@@ -159,7 +157,7 @@ impl<'a> Planner<'a> {
     }
 
     fn timing(&self, dtype: &str, settings: &[&str]) -> Job {
-        let mut command = self.bundle.command(self.bundle.path(GPU_TIME));
+        let mut command = self.bundle.command(self.bundle.unpacked(GPU_TIME));
         command.args(["--dtype", dtype]).args(settings);
         Job {
             title: format!("From {dtype} logits"),
@@ -172,8 +170,9 @@ impl<'a> Planner<'a> {
         if find_program("python3").is_none() {
             return Ok(Plan::Skip("python3 is not installed".into()));
         }
-        let mut save = self.bundle.command(self.bundle.path(GPU_TIME));
-        let saved = process::run(save.arg("--save-rows").arg(&self.rows), deadline, log)?;
+        let rows = self.bundle.unpacked("rows.f32");
+        let mut save = self.bundle.command(self.bundle.unpacked(GPU_TIME));
+        let saved = process::run(save.arg("--save-rows").arg(&rows), deadline, log)?;
         ensure!(
             saved.code() == Some(0),
             "the peers' logits were not written: {}",
@@ -181,9 +180,9 @@ impl<'a> Planner<'a> {
         );
 
         let mut times = self.bundle.python("time_peers.py");
-        times.arg(&self.rows).arg(GPU_VOCAB.to_string());
+        times.arg(&rows).arg(GPU_VOCAB.to_string());
         let mut model = self.bundle.python("torch_cuda_check.py");
-        model.arg(self.bundle.path("bin/sampler"));
+        model.arg(self.bundle.unpacked("bin/sampler"));
         let job = |title: &str, command, evidence| Job {
             title: title.into(),
             command,
@@ -200,7 +199,7 @@ impl<'a> Planner<'a> {
             return Ok(Plan::Skip("it is not installed".into()));
         };
         // Some hosts refuse it the device. The same probe has passed without it.
-        let mut probe = self.under(sanitizer, "memcheck", &self.bundle.path(GPU_TIME));
+        let mut probe = self.under(sanitizer, "memcheck", &self.bundle.unpacked(GPU_TIME));
         let probed = process::run(probe.arg("--device"), deadline, log)?;
         if probed.status.is_some_and(|status| !status.success()) {
             return Ok(Plan::Skip(
@@ -221,12 +220,5 @@ impl<'a> Planner<'a> {
             runs.map(|(name, tool)| self.test(name, Some((sanitizer, tool))))
                 .collect(),
         ))
-    }
-}
-
-impl Drop for Planner<'_> {
-    fn drop(&mut self) {
-        // It exists only if the peers ran.
-        _ = std::fs::remove_file(&self.rows);
     }
 }
