@@ -231,7 +231,7 @@ impl<'a> Logits<'a> {
         let memory = match self.memory {
             Memory::Host(values) => Memory::Host(values.slice(start, len)),
             #[cfg(feature = "cuda")]
-            Memory::Device(logits) => Memory::Device(logits.part(start, len, shape)),
+            Memory::Device(logits) => Memory::Device(logits.slice(start, len, shape)),
         };
         Ok(Self { memory, shape })
     }

@@ -67,7 +67,7 @@ impl<'a> DeviceLogits<'a> {
     }
 
     /// The `len` values from `start` on, which have `shape`.
-    pub(crate) fn part(self, start: usize, len: usize, shape: Shape) -> Self {
+    pub(crate) fn slice(self, start: usize, len: usize, shape: Shape) -> Self {
         let address = self.span.address + (start * self.dtype.size()) as u64;
         Self {
             span: RawSpan {

@@ -20,7 +20,7 @@ pub struct Readback {
     outcomes: Pinned<Outcome>,
     top: Pinned<TopToken>,
     arrived: Event,
-    /// What the pinned memory will hold, unless `draws` has it already.
+    /// How many values are on their way to the pinned memory. `None` once they are in `draws`.
     pending: Option<Pending>,
     draws: Draws,
     /// The pairs or drafts of the call.

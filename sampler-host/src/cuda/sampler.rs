@@ -43,10 +43,12 @@ pub struct CudaSampler {
     captured_width: usize,
 }
 
-/// A copy of the pairs on the device, after which all are skipped.
+/// The host's copy of the pairs on the device, so that unchanged ones are not uploaded again. On the
+/// device, every pair after these is [`Pair::SKIP`].
 #[derive(Debug)]
 pub(super) struct SetPairs {
     held: Vec<Pair>,
+    /// Room to build the next list in, so that a step allocates nothing.
     next: Vec<Pair>,
 }
 

@@ -14,6 +14,7 @@ use crate::error::{check_capacity, check_tokens};
 use crate::state::{HostSlot, Registry, check_roll_back, fit_mask, to_sequence};
 use crate::{Result, RowError, SamplingParams, Sequence, SlotId};
 
+/// What the host knows of a slot, to check calls without asking the device.
 #[derive(Clone, Debug)]
 pub(super) struct Mirror {
     params: SamplingParams,

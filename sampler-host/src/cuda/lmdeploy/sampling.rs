@@ -48,6 +48,8 @@ pub struct SamplingParams<'a, T, G> {
 }
 
 /// The draw's kernels on one device. It needs no sampler, and takes no memory.
+///
+/// Dropping it waits for the device.
 #[derive(Debug)]
 pub struct Sampling {
     device: Device,
@@ -141,6 +143,14 @@ impl Sampling {
     fn enter(&self, stream: &Stream) -> Result<Current> {
         stream.check_device(&self.device)?;
         self.device.enter()
+    }
+}
+
+impl Drop for Sampling {
+    fn drop(&mut self) {
+        // Callers may count on this before they free memory that they lent. After a failed wait
+        // nothing runs anyway.
+        _ = self.device.synchronize();
     }
 }
 
