@@ -77,6 +77,11 @@ pub struct Choice {
 }
 
 /// Draws from a row's first `kept` columns, given a value of `curand_uniform`.
+///
+/// # Errors
+///
+/// `InvalidKept` unless `kept` is from 1 to `stride`. `InvalidProbability` if a probability is
+/// negative, infinite or NaN, or all are 0.
 #[inline(always)]
 pub fn choose(
     row: &mut impl Passes,
