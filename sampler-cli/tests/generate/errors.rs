@@ -56,7 +56,7 @@ fn wrong_parameters_are_status_2_and_are_named() {
 #[test]
 fn a_request_over_budget_needs_a_flag() {
     // The first token ends every output, so little of what is asked for is ever held.
-    let params = r#"{"n": 512, "temperature": 1, "top_k": 1, "max_tokens": 8000,
+    let params = r#"{"n": 512, "top_p": 0.001, "max_tokens": 8000,
         "return_generation_logits": true, "stop": " a"}"#;
     let args = [
         "--prompt",
