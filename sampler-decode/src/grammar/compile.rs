@@ -6,6 +6,7 @@ use llguidance::api::{GrammarInit, GrammarWithLexer, ParserLimits, TopLevelGramm
 use llguidance::earley::CGrammar;
 use serde_json::json;
 
+use super::step_bound::step_bound;
 use super::vocabulary::Vocabulary;
 use super::work::{FUEL, Meter, for_bytes};
 use super::{GrammarLimits, Unenforced, gbnf, lark, regex, schema};
@@ -35,28 +36,37 @@ pub(super) struct Source {
 
 impl Source {
     pub fn new(guide: &GuidedDecoding, vocabulary: &Vocabulary, meter: &mut Meter) -> Result<Self> {
-        let lark = match guide {
-            GuidedDecoding::Schema(schema) => return Self::from_schema(schema, meter),
+        match guide {
+            GuidedDecoding::Schema(schema) => Self::from_schema(schema, meter),
             GuidedDecoding::Json(schema) => {
-                return Self::from_schema(&JsonSchema::new(schema.clone()), meter);
+                Self::from_schema(&JsonSchema::new(schema.clone()), meter)
             }
             GuidedDecoding::JsonObject => {
-                return Self::from_schema(&JsonSchema::new(json!({"type": "object"})), meter);
+                Self::from_schema(&JsonSchema::new(json!({"type": "object"})), meter)
             }
-            GuidedDecoding::Regex(regex) => lark::from_regex(regex)?,
+            GuidedDecoding::Regex(regex) => Self::from_regex(regex, vocabulary, meter),
             GuidedDecoding::Grammar(source) => match source.trim_start_matches('\u{feff}') {
                 source if gbnf::is_gbnf(source) => {
-                    lark::from_gbnf(&gbnf::parse(source, vocabulary, meter)?)
+                    let rules = gbnf::parse(source, vocabulary, meter)?;
+                    lark::prepare(&lark::from_gbnf(&rules), vocabulary, meter)
                 }
                 source => {
                     // Only Lark that a user wrote can have faults that llguidance finds.
                     let source = lark::prepare(source, vocabulary, meter)?;
                     meter.charge(source.price_of_error)?;
-                    return Ok(source);
+                    Ok(source)
                 }
             },
-        };
-        lark::prepare(&lark, vocabulary, meter)
+        }
+    }
+
+    fn from_regex(regex: &str, vocabulary: &Vocabulary, meter: &mut Meter) -> Result<Self> {
+        let source = lark::prepare(&lark::from_regex(regex)?, vocabulary, meter);
+        if source.is_err() && meter.check_room(0).is_ok() {
+            // The place of the fault is wanted in the regex as it was sent.
+            regex::parse(regex).map_err(Error::Grammar)?;
+        }
+        source
     }
 
     fn from_schema(schema: &JsonSchema, meter: &mut Meter) -> Result<Self> {
@@ -108,7 +118,7 @@ pub(super) fn compile(
     let expressions = lexemes.regex_builder.exprset();
     meter.charge_each(expressions.len(), for_bytes(50))?;
     // A mask can stop only between steps of the lexer, so one step must be a small part of it.
-    let step = regex::step_bound(expressions)?;
+    let step = step_bound(expressions)?;
     Meter::for_mask(limits).charge(step.work.saturating_mul(2))?;
 
     let rules = rules.optimize();

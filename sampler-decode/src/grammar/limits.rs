@@ -7,16 +7,18 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GrammarLimits {
-    /// The work of compiling.
+    /// The work of compiling, which bounds its memory too.
     pub compile_work: u64,
     /// The work of making one mask, or of moving past one token.
     pub mask_work: u64,
-    /// The memory that a grammar may gather as it is followed.
+    /// The memory that a grammar and all its clones may gather as they are followed.
     pub state_bytes: u64,
 }
 
 impl GrammarLimits {
     /// No budget, for grammars that you trust. A hostile one can then take minutes and gigabytes.
+    ///
+    /// Only this admits the forms of Lark whose work cannot be counted, such as `stop=`.
     pub const UNLIMITED: Self = Self {
         compile_work: u64::MAX,
         mask_work: u64::MAX,

@@ -1,7 +1,8 @@
 //! Guided decoding: which tokens a grammar allows next.
 //!
 //! A request is first written as Lark or as a plain JSON schema, and priced (`lark`, `schema`,
-//! `regex`). llguidance compiles that into rules and lexemes (`compile`), which `matcher` follows.
+//! `regex`). llguidance compiles that into rules and *lexemes*, the regexes at their leaves
+//! (`compile`). `matcher` follows those, and counts its own work.
 
 mod compile;
 mod gbnf;
@@ -10,6 +11,7 @@ mod limits;
 mod matcher;
 mod regex;
 mod schema;
+mod step_bound;
 #[cfg(test)]
 mod tests;
 mod unenforced;

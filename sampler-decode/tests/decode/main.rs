@@ -7,6 +7,8 @@ mod configs;
 mod device;
 mod endings;
 #[cfg(feature = "guided")]
+mod gbnf;
+#[cfg(feature = "guided")]
 mod grammars;
 #[cfg(feature = "guided")]
 mod guided;

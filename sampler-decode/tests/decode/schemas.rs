@@ -191,6 +191,12 @@ fn what_no_grammar_holds_is_listed_and_the_rest_holds() {
             "pattern",
         ),
         (
+            json!({"items": [{}], "unevaluatedItems": false, "type": "array"}),
+            "[1,2]",
+            "1",
+            "unevaluatedItems",
+        ),
+        (
             json!({"type": "array", "contains": nulls}),
             "[]",
             "1",
@@ -248,6 +254,18 @@ fn what_no_grammar_holds_is_listed_and_the_rest_holds() {
             &[&format!("{keyword} #/properties/x~1y")],
         );
     }
+}
+
+#[test]
+fn divisors_that_would_overflow_are_listed() {
+    let both = |a, b| json!({"type": "integer", "multipleOf": a, "allOf": [{"multipleOf": b}]});
+    assert_schema(both(4, 6), &["12"], &["4", "6"], &[]);
+    assert_schema(
+        both(70_000, 70_001),
+        &["70000"],
+        &["1"],
+        &["multipleOf #/allOf/0"],
+    );
 }
 
 #[test]
@@ -312,6 +330,13 @@ fn references_follow_pointers_anchors_and_ids() {
         let schema =
             json!({"$id": "https://example.com/a/s.json", "$defs": defs, "$ref": reference});
         assert_schema(schema, &["null"], &["1"], &[]);
+    }
+    let inner = json!({"$id": "b/inner.json", "$ref": "t.json"});
+    let defs =
+        json!({"a": {"$id": "t.json", "type": "null"}, "b": {"$id": "b/t.json", "const": 1}});
+    for (draft, fits, other) in [("draft-07", "null", "1"), ("draft/2020-12", "1", "null")] {
+        let schema = json!({"$schema": draft, "allOf": [inner], "$defs": defs});
+        assert_schema(schema, &[fits], &[other], &[]);
     }
     let beside = json!({"type": "array", "items": {"$ref": "#", "maxItems": 1}});
     assert_schema(beside, &["[[],[[]]]"], &["[[[],[]]]"], &[]);

@@ -29,10 +29,8 @@ fn object(count: usize, member: impl Fn(usize) -> (String, Value)) -> Value {
 }
 
 #[test]
-fn reported_requests_fail_within_the_default_limits() {
+fn reported_requests_are_refused_within_the_default_limits() {
     let _alone = heap::alone();
-    let optional = "root ::= x{0,100000}\nx ::= [a-z ]? | \"(\" x \")\"";
-    assert_fails(Grammar(optional.into()), 1, MASK);
     assert_fails(chain(28, "# #", "\"a\""), 1, COMPILE);
     assert_fails(Regex("(a|b*)".repeat(100_000)), 1, COMPILE);
     let nested = format!("{}a{}", "(".repeat(100_000), ")".repeat(100_000));
@@ -41,11 +39,13 @@ fn reported_requests_fail_within_the_default_limits() {
 }
 
 #[test]
-fn an_ambiguous_grammar_is_served_until_a_mask_is_too_dear() {
+fn ambiguous_grammars_are_served_until_a_mask_is_too_dear() {
     let _alone = heap::alone();
     let ambiguous = Grammar("root ::= root root | .".into());
     serve(&ambiguous, 20, 5).unwrap();
     assert_fails(ambiguous, 20, MASK);
+    let optional = "root ::= x{0,100000}\nx ::= [a-z ]? | \"(\" x \")\"";
+    assert_fails(Grammar(optional.into()), 20, MASK);
 }
 
 #[test]
@@ -164,6 +164,19 @@ fn large_honest_requests_fit_the_default_limits() {
     ] {
         serve(&guide, 1, 20).unwrap();
     }
+}
+
+#[test]
+fn a_long_chain_of_references_does_not_overflow_the_stack() {
+    let _alone = heap::alone();
+    let link = |i: usize| {
+        let next = json!({"$ref": format!("#/$defs/{}", (i + 1) % 2000)});
+        let link =
+            json!({"type": "object", "properties": {"a": next}, "additionalProperties": next});
+        (i.to_string(), link)
+    };
+    let schema = json!({"$ref": "#/$defs/0", "$defs": object(2000, link)});
+    serve(&Json(schema), 1, 3).unwrap();
 }
 
 #[test]

@@ -11,7 +11,7 @@ use llguidance::{HashMap, HashSet};
 use crate::grammar::work::{Limit, Meter};
 
 const PER_ATTEMPT: u64 = 40;
-const PER_ITEM: u64 = 110;
+const PER_ITEM: u64 = 160;
 const PER_ROW: u64 = 600;
 
 pub(super) type RowId = u32;

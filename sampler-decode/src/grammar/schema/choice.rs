@@ -290,7 +290,9 @@ fn is_beyond_grammars(keyword: &str, value: &Value, schema: &Map<String, Value>)
         "if" => schema.contains_key("then") || schema.contains_key("else"),
         "then" | "else" => schema.contains_key("if"),
         "dependencies" | "dependentRequired" | "dependentSchemas" => !fits_everything(value),
-        "unevaluatedItems" => !fits_everything(value) && !schema.contains_key("items"),
+        "unevaluatedItems" => {
+            !fits_everything(value) && schema.get("items").is_none_or(Value::is_array)
+        }
         "unevaluatedProperties" => {
             !fits_everything(value) && !schema.contains_key("additionalProperties")
         }

@@ -35,6 +35,8 @@ pub(super) struct Document<'a> {
     named: HashMap<String, &'a Value>,
     /// `id` in draft 4, and `$id` since.
     id_keyword: &'static str,
+    /// Up to draft 7, an id beside a `$ref` does not change what that points at.
+    is_old_draft: bool,
     listed: HashSet<(Address, &'a str)>,
     pub unenforced: Vec<Unenforced>,
 }
@@ -48,6 +50,7 @@ impl<'a> Document<'a> {
             bases: vec![String::new()],
             named: HashMap::from([(String::new(), root)]),
             id_keyword: if is_draft_4 { "id" } else { "$id" },
+            is_old_draft: draft.is_some_and(|draft| draft.contains("draft-0")),
             listed: HashSet::new(),
             unenforced: Vec::new(),
         };
@@ -66,7 +69,8 @@ impl<'a> Document<'a> {
         meter.charge(PER_CONTAINER)?;
         let text = |keyword| value.get(keyword).and_then(Value::as_str);
         let (id, fragment) = split_fragment(text(self.id_keyword).unwrap_or_default());
-        if !id.is_empty() {
+        let is_ignored = self.is_old_draft && at.parent.is_some() && text("$ref").is_some();
+        if !id.is_empty() && !is_ignored {
             let uri = join(&self.bases[at.base], id);
             meter.charge(for_bytes(2 * uri.len() as u64))?;
             self.named.entry(uri.clone()).or_insert(value);

@@ -6,7 +6,8 @@ use llguidance::regex_to_lark;
 
 use super::Rewriter;
 use crate::Result;
-use crate::grammar::regex::{RegexPricer, step_bound};
+use crate::grammar::regex::RegexPricer;
+use crate::grammar::step_bound::step_bound;
 use crate::grammar::work::{FUEL, Meter};
 
 /// Every pattern brings the automaton of "any character" with it.

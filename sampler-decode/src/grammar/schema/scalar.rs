@@ -11,7 +11,7 @@ use super::graph::{NEVER, Node, NodeId, key};
 use super::pattern::for_uuid;
 use crate::Result;
 use crate::grammar::compile::unless_it_panics;
-use crate::grammar::regex::PER_BRANCH_OF_INTERSECTION;
+use crate::grammar::step_bound::PER_BRANCH_OF_INTERSECTION;
 
 const PER_TRIAL: u64 = 60_000;
 const PER_VALUE: u64 = 2500;
@@ -196,7 +196,7 @@ impl<'a> Rewriter<'a> {
             return Ok(Trial::Compiles(schema, price));
         }
         self.meter.charge(price.saturating_add(PER_TRIAL))?;
-        if rules.iter().any(Rule::overflows) {
+        if overflows(rules) {
             return Ok(Trial::Fails);
         }
         Ok(match self.compiles(schema.clone()) {
@@ -272,14 +272,19 @@ impl Rule<'_> {
         }
         rule
     }
+}
 
-    /// Whether llguidance's arithmetic would wrap on it.
-    fn overflows(&self) -> bool {
-        match (self.given.0, self.given.1.as_f64()) {
-            ("multipleOf", Some(x)) => !(1e-8..=4e8).contains(&x.abs()),
-            (_, number) => number.is_some_and(|x| x <= i64::MIN as f64),
-        }
-    }
+/// Whether llguidance's arithmetic would wrap, and give a wrong grammar. It negates bounds in 64
+/// bits, and multiplies the digits of `multipleOf`s in 32.
+fn overflows(rules: &[Rule]) -> bool {
+    let given = || rules.iter().map(|rule| &rule.given);
+    let divisors = given().filter(|(keyword, _)| *keyword == "multipleOf");
+    let divisors: Vec<_> = divisors.map(|(_, divisor)| divisor).collect();
+    let is_long = match divisors[..] {
+        [divisor] => digits(divisor) > 10 || divisor.as_f64() > Some(4e8),
+        _ => divisors.iter().copied().map(digits).sum::<u64>() > 8,
+    };
+    is_long || given().any(|(_, value)| value.as_f64().is_some_and(|x| x <= i64::MIN as f64))
 }
 
 fn price_of_value(value: &Value) -> u64 {

@@ -21,6 +21,9 @@ const PER_PAIR_OF_PROPERTIES: u64 = 25;
 const PER_PROPERTY_AND_PASS: u64 = 25;
 const PER_PAIR_OF_LEXEMES: u64 = 2;
 
+/// Following a reference takes the stack of several levels of Lark.
+const LEVELS_PER_DEFINITION: usize = 6;
+
 /// Matches every name.
 const ANY_NAME: &str = r"^[\s\S]*$";
 
@@ -65,7 +68,9 @@ impl Rewriter<'_> {
             writer.properties * writer.most_properties,
             PER_PROPERTY_AND_PASS,
         )?;
-        let depth = definitions.len() + writer.most_properties;
+        let is_scalar = |id: &&NodeId| matches!(nodes[**id], Node::Scalar(_));
+        let links = definitions.len() - writer.reached.iter().filter(is_scalar).count();
+        let depth = links * LEVELS_PER_DEFINITION + writer.most_properties;
         let mut schema = json!({"allOf": [root]});
         schema["$defs"] = definitions.into();
         Ok((schema, depth))
