@@ -88,7 +88,7 @@ CASES: dict[str, tuple[Any, list[Any], list[Any]]] = {
     "set": (set[int], [[1, 2]], [["x"]]),
     "tuple": (tuple[int, str], [[1, "x"]], [[1], [1, 2], [1, "x", 3]]),
     "named tuple": (Point, [[1, 2]], [[1]]),
-    "literals": (Literal[1, "a", None], [1, "a", None], [2, "b"]),
+    "literals": (Literal[1, "a"] | None, [1, "a", None], [2, "b"]),
     "enum keys": (dict[Colour, int], [{}, {"blue": 1}], [{"green": 1}, {"red": "x"}]),
     "uuid keys": (dict[uuid.UUID, int], [{ID: 1}], [{"x": 1}]),
     "pattern keys": (dict[Key, int], [{"k1": 1}], [{"k1": "x"}]),
