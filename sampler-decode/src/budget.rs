@@ -28,7 +28,7 @@ pub struct Budget {
     /// changes no output. Lookahead and prompts also keep to four times this over a whole batch.
     pub rows: usize,
     /// The words of a prompt that is text, where each digit and punctuation mark counts as one.
-    /// A tokenizer's time and memory follow these more than the bytes. The default is 400,000.
+    /// A tokenizer's time and memory follow these more than the bytes. The default is 300,000.
     pub prompt_words: usize,
     /// The bytes of all its `bad` words, each of which is tokenised four ways. The default is 64 KiB.
     pub bad_bytes: usize,
@@ -47,7 +47,7 @@ impl Default for Budget {
             result_bytes: 1 << 30,
             state_bytes: 192 << 20,
             rows: 512,
-            prompt_words: 400_000,
+            prompt_words: 300_000,
             bad_bytes: 64 << 10,
             mask_work_per_step: 10_000_000,
             grammar: GrammarLimits::default(),

@@ -267,7 +267,7 @@ fn a_text_of_too_many_words_never_reaches_the_tokenizer() {
     });
     let mut generator = sampler_decode::Generator::new(Counter::new(100), counting).unwrap();
     let mut submit =
-        |unit: &str| generator.submit(unit.repeat(MIB / unit.len()), &params(json!({})));
+        |unit: &str| generator.submit(unit.repeat(900_000 / unit.len()), &params(json!({})));
     for unit in ["7", "1.", "a b ", "aB", "a\n", "  a", "\u{301}"] {
         assert_over(submit(unit), "prompt_words");
     }

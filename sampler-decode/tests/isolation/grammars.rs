@@ -1,6 +1,8 @@
 //! Grammars beside other requests.
 
-use sampler_decode::{Budget, Event, GenerationParams, Generator, RequestOutput};
+use sampler_decode::{
+    Budget, Error, Event, GenerationParams, Generator, GrammarLimits, RequestOutput,
+};
 use serde_json::json;
 
 use crate::model::Counter;
@@ -89,4 +91,46 @@ fn a_request_with_slow_masks_sits_out_steps_and_keeps_its_text() {
             (plain, &expected.outputs)
         );
     }
+}
+
+#[test]
+fn the_budget_reaches_the_grammar_and_fails_that_request_alone() {
+    let limits = GrammarLimits::default();
+    for limits in [limits.compile_work(1), limits.mask_work(1)] {
+        let mut generator = builder(Counter::new(100))
+            .budget(Budget::default().grammar(limits))
+            .build()
+            .unwrap();
+        let results = generator.generate_all([("a", &guided(1)), ("a", &params(json!({})))]);
+        assert!(matches!(
+            &results[..],
+            [Err(Error::Grammar(_) | Error::Guidance(_)), Ok(_)]
+        ));
+    }
+}
+
+#[test]
+fn the_result_lists_the_keywords_that_were_not_enforced() {
+    let schema = json!({"type": "array", "uniqueItems": true});
+    let pieces = ["<end>", "[", "]"].map(sampler_decode::Piece::text);
+    let tokenizer = sampler_decode::Tokenizer::from_pieces(pieces);
+    let mut generator = Generator::new(Counter::new(3), tokenizer).unwrap();
+    let request = params(json!({"guided_decoding": {"json": schema}}));
+    let listed = generator
+        .preparer()
+        .prepare([1], &request)
+        .unwrap()
+        .unenforced()
+        .to_vec();
+    let result = generator.generate([1], &request).unwrap();
+    assert_eq!(
+        (&*listed[0].keyword, &result.unenforced),
+        ("uniqueItems", &listed)
+    );
+    assert_eq!(json!(result)["unenforced"][0]["keyword"], "uniqueItems");
+    assert!(
+        json!(generator.generate([1], &params(json!({}))).unwrap())
+            .get("unenforced")
+            .is_none()
+    );
 }
