@@ -48,12 +48,15 @@ pub fn all(rig: &Rig) -> Vec<Hostile> {
     for (name, len, params) in others(rig) {
         add(name, ids(len), params, Manner::Once);
     }
-    let digits_and_letters = "7".repeat(399_000) + &"ab".repeat(324_000);
+    let digits_and_letters = "7".repeat(299_000) + &"ab".repeat(374_000);
     for (name, text) in [
-        ("a prompt of 1 MiB of words", "the cat sat on a mat, "),
+        (
+            "a prompt of 1 MiB of words",
+            "several ordinary words follow one another, ",
+        ),
         ("a prompt of 1 MiB of digits", "7"),
         ("a prompt of 1 MiB in one word", "ab"),
-        ("a prompt of 1 MiB, 399,000 digits", &digits_and_letters),
+        ("a prompt of 1 MiB, 299,000 digits", &digits_and_letters),
     ] {
         add(
             name,
@@ -62,6 +65,14 @@ pub fn all(rig: &Rig) -> Vec<Hostile> {
             Manner::Once,
         );
     }
+    let slow_regex = json!({"guided_decoding": {"regex": any_case()}});
+    let slow_prompt = &digits_and_letters[..MIB - slow_regex.to_string().len()];
+    add(
+        "299,000 digits and the any-case regex",
+        slow_prompt.into(),
+        slow_regex,
+        Manner::Once,
+    );
     let ngrams = json!({"no_repeat_ngram_size": 2});
     add(
         "n-gram ban, 120,000 ids that collide",
@@ -92,6 +103,11 @@ pub fn all(rig: &Rig) -> Vec<Hostile> {
     all
 }
 
+/// About the slowest regex to compile that is still admitted.
+fn any_case() -> String {
+    format!("(?i){}", "abcdefgk".repeat(40_000))
+}
+
 fn grammars() -> Vec<(&'static str, Value)> {
     let rules = |count: usize, body: fn(usize) -> String| {
         let rules: String = (0..count)
@@ -101,7 +117,29 @@ fn grammars() -> Vec<(&'static str, Value)> {
     };
     let repeated = "root ::= x{0,100000}\nx ::= [a-z ]? | \"(\" x \")\"";
     let nested = format!("{}a{}", "(".repeat(100_000), ")".repeat(100_000));
+    let either =
+        |n| json!({"anyOf": [{"required": [format!("a{n}")]}, {"required": [format!("b{n}")]}]});
+    let choices = json!({"allOf": (0..40).map(either).collect::<Vec<_>>()});
+    let multiples =
+        json!({"type": "integer", "multipleOf": 99_999_989, "minimum": 1, "maximum": 1e17});
     vec![
+        ("schema of 40 choices at once", json!({"json": choices})),
+        (
+            "schema of a large prime's multiples",
+            json!({"json": multiples}),
+        ),
+        (
+            "regex of nested repeats",
+            json!({"regex": r"(\w{0,1000} ?){0,1000}"}),
+        ),
+        (
+            "regex whose states multiply",
+            json!({"regex": "(.*[a-m].{200}x)*"}),
+        ),
+        (
+            "regex of 320,000 letters, any case",
+            json!({"regex": any_case()}),
+        ),
         ("GBNF x{0,100000}", json!({"grammar": repeated})),
         (
             "GBNF root root or any",

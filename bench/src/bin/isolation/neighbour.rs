@@ -16,7 +16,7 @@ const ADMISSION_MB: f64 = 256.0;
 
 pub fn print(rig: &Rig, only: &str) -> Result<()> {
     let columns = [
-        ("Hostile request", 36),
+        ("Hostile request", 38),
         ("Outcome", 24),
         ("Admission", 0),
         ("Its MB", 0),
@@ -115,6 +115,9 @@ fn step_beside(
         );
         for event in events {
             match event {
+                Event::Finished(_) if hostile.manner == Manner::Cancelled => {
+                    outcome = Some("cancelled".into())
+                }
                 Event::Finished(_) => outcome = Some("served".into()),
                 Event::Failed(_, error) => outcome = Some(format!("failed: {}", cause(&error))),
                 _ => {}
