@@ -140,26 +140,32 @@ impl Overlay {
 /// [`Edits::apply_with`] for the logit of every entry, one edit at a time so that loops vectorise.
 #[inline(always)]
 fn edit_entries(edits: &Edits, logits: &mut [f32]) {
-    // With a copy of the header, the compiler can tell that storing a logit changes no penalty.
-    let (header, mut edits) = (*edits.slot.header, *edits);
-    edits.slot.header = &header;
-    let columns = Column::ALL.map(|column| &edits.slot.column(column)[..logits.len()]);
-    let (tokens, rules) = (
-        columns[Column::Token as usize],
-        columns[Column::Rules as usize],
-    );
-
+    let column = |column| edits.slot.column(column);
+    let (tokens, rules) = (column(Column::Token), column(Column::Rules));
     if edits.has_dense_bias() {
         for (logit, &token) in logits.iter_mut().zip(tokens) {
             *logit = edits.apply_dense_bias(*logit, token);
         }
     }
-    // Entries with rules are few and need branches, so they are left for the next loop.
-    for (place, logit) in logits.iter_mut().enumerate() {
-        let entry = Entry::from_columns(|column| columns[column as usize][place]);
-        let edited = edits.apply_entry(*logit, &Entry { rules: 0, ..entry });
-        *logit = std::hint::select_unpredictable(entry.rules == 0, edited, *logit);
+
+    // With a copy of the header, the compiler can tell that storing a logit changes no penalty.
+    let (header, mut copy) = (*edits.slot.header, *edits);
+    copy.slot.header = &header;
+    let counts = column(Column::Seen).iter().zip(column(Column::Counted));
+    for ((logit, (&token, &rules)), (&seen, &counted)) in
+        logits.iter_mut().zip(tokens.iter().zip(rules)).zip(counts)
+    {
+        let without_rules = Entry {
+            token,
+            seen,
+            counted,
+            bias: -0.0,
+            rules: 0,
+        };
+        let edited = copy.apply_entry(*logit, &without_rules);
+        *logit = std::hint::select_unpredictable(rules == 0, edited, *logit);
     }
+    // Entries with rules are few and need branches, so they have a loop of their own.
     if rules.iter().fold(0, |any, rules| any | rules) != 0 {
         for (place, logit) in logits.iter_mut().enumerate() {
             if rules[place] != 0 {
@@ -167,6 +173,7 @@ fn edit_entries(edits: &Edits, logits: &mut [f32]) {
             }
         }
     }
+
     if edits.has_mask() {
         for (logit, &token) in logits.iter_mut().zip(tokens) {
             *logit = edits.apply_masks(*logit, token);

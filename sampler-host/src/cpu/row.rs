@@ -142,19 +142,17 @@ impl<S: Simd> Row for CpuRow<'_, S> {
 
     #[inline(never)]
     fn mass(&mut self, cut: Key, weigher: Weigher) -> Mass {
-        vectorized!(
-            self.simd,
-            view!(self).mass(cut, weigher, &mut self.scratch.shares)
-        )
+        vectorized!(self.simd, view!(self).mass(cut, weigher, |_, _| {}))
     }
 
     #[inline(never)]
     fn mass_and_floor(&mut self, cut: Key, weigher: Weigher, fraction: f32) -> (Mass, Key) {
-        let mass = self.mass(cut, weigher);
-        let floor = vectorized!(
-            self.simd,
-            view!(self).floor_by_mass(&self.scratch.shares, weigher, fraction)
-        );
+        let (mass, floor) = vectorized!(self.simd, {
+            let (view, shares) = (view!(self), &mut self.scratch.shares);
+            shares.fill(0);
+            let mass = view.mass(cut, weigher, |group, sum| shares[group] = sum);
+            (mass, view.floor_by_mass(shares, weigher, fraction))
+        });
         #[cfg(test)]
         let floor = self.scratch.guesses.spoil(floor, self.max).unwrap_or(cut);
         (mass, floor)

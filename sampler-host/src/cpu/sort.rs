@@ -4,17 +4,19 @@ use fearless_simd::i32x16;
 use fearless_simd::prelude::*;
 use sampler_kernels::rank::Key;
 
-/// Up to this length, counting each key's rank is quicker than sorting by digits.
+/// Up to this length, counting each key's rank beats comparisons, half of which are mispredicted.
 const SHORT: usize = 256;
+/// Past this length, a radix sort beats them too.
+const LONG: usize = 512;
 
 /// Puts the best key first. The keys must come by ascending id, and `spare` must be as long.
-///
-/// Both methods do without comparisons that branch, half of which would be mispredicted.
 #[inline(always)]
 pub(super) fn sort<S: Simd>(simd: S, keys: &mut [Key], spare: &mut [Key]) {
     debug_assert!(keys.is_sorted_by_key(|key| key.id()));
     if keys.len() <= SHORT {
         sort_by_counting(simd, keys);
+    } else if keys.len() <= LONG {
+        keys.sort_unstable_by(|a, b| b.cmp(a));
     } else {
         sort_by_digits(keys, &mut spare[..keys.len()]);
     }

@@ -104,7 +104,7 @@ fn lists_of_every_length_come_out_in_order() {
     let extremes = [f32::MIN, -1e-45, -0.0, 0.0, 1.0, f32::MAX].repeat(VOCAB / 6);
     let mut spare = [Key(0); LIST_CAPACITY as usize];
     for row in rows().into_iter().chain([extremes]) {
-        for len in [1, 17, 256, 257, 1000, LIST_CAPACITY as usize] {
+        for len in [1, 17, 256, 257, 513, LIST_CAPACITY as usize] {
             let keys = row.iter().zip(0..).map(|(&logit, id)| Key::new(logit, id));
             let keys: Vec<_> = keys.filter(|&key| key >= Key::FINITE).take(len).collect();
             let mut expected = keys.clone();

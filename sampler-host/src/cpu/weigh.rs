@@ -67,20 +67,17 @@ pub(super) fn add_rough<S: Simd>(
 }
 
 impl<S: Simd> View<'_, S> {
-    /// The mass that `cut` keeps. Each group's sum of kept shares is left in `by_group`, or 0 if the
-    /// group has no weight.
+    /// The mass that `cut` keeps. `note` is given each group that has any, and its sum of shares.
     #[inline(always)]
-    pub fn mass(&self, cut: Key, weigher: Weigher, by_group: &mut [u32]) -> Mass {
-        specialised!(weigher, self.sum_mass(cut, weigher, by_group))
+    pub fn mass(&self, cut: Key, weigher: Weigher, note: impl FnMut(usize, u32)) -> Mass {
+        specialised!(weigher, self.sum_mass(cut, weigher, note))
     }
 
     #[inline(always)]
-    fn sum_mass(&self, cut: Key, weigher: Weigher, by_group: &mut [u32]) -> Mass {
+    fn sum_mass(&self, cut: Key, weigher: Weigher, mut note: impl FnMut(usize, u32)) -> Mass {
         let (simd, mut total, mut spare) = (self.simd, 0, Spare::new());
         let mut sums = [S::i32s::splat(simd, 0); 64];
         for (chunk, maxima) in self.maxima.as_chunks::<64>().0.iter().enumerate() {
-            let by_group = &mut by_group.as_chunks_mut::<64>().0[chunk];
-            *by_group = [0; 64];
             let reaching = self.reaching(chunk, cut);
             if reaching == 0 {
                 continue;
@@ -114,8 +111,9 @@ impl<S: Simd> View<'_, S> {
                 sums[offset] = sum;
             }
             for offset in set_bits(weighty) {
-                by_group[offset] = sums[offset].reduce_sum().cast_unsigned();
-                total += mass(by_group[offset], weights[offset] as u64);
+                let shares = sums[offset].reduce_sum().cast_unsigned();
+                note(64 * chunk + offset, shares);
+                total += mass(shares, weights[offset] as u64);
             }
         }
         total
@@ -181,35 +179,63 @@ impl<S: Simd> View<'_, S> {
         bins: &mut [Bin],
     ) -> Option<Crossing> {
         bins.fill(Bin::default());
+        // Each arm is compiled for its own measure.
+        match measure {
+            Measure::Count => self.fill_bins(span, None, bins),
+            Measure::Mass(weigher) => self.fill_bins(span, Some(weigher), bins),
+        }
+        let mut ahead = 0;
+        for (bin, &Bin { mass, count }) in (0..).zip(&*bins) {
+            let own = match measure {
+                Measure::Count => count.into(),
+                Measure::Mass(_) => mass,
+            };
+            if ahead + own >= goal {
+                return Some(Crossing { bin, count, ahead });
+            }
+            ahead += own;
+        }
+        None
+    }
+
+    /// Counts each of the span's tokens in its bin, and adds its mass if there is a weigher.
+    #[inline(always)]
+    fn fill_bins(&self, span: Span, weigher: Option<Weigher>, bins: &mut [Bin]) {
+        let (mut whole_shares, mut weight) = ([0; GROUP], 0);
         for_each_reaching!(self, span.low, |group, logits| {
             let members = self.within(logits, group, span);
             if members == 0 {
                 continue;
             }
-            let (shares, weight) = match measure {
-                Measure::Count => ([1.0; GROUP], 1),
-                Measure::Mass(weigher) => {
-                    let max = self.maxima[group];
-                    (
-                        shares(weigher, logits, max),
-                        weigher.group_weight(max, self.max),
-                    )
+            let max = self.maxima[group];
+            if let Some(weigher) = weigher {
+                weight = weigher.group_weight(max, self.max);
+                let shares = shares(weigher, logits, max);
+                let wholes = whole_shares.chunks_exact_mut(S::f32s::LEN);
+                for (wholes, lanes) in wholes.zip(shares.chunks_exact(S::f32s::LEN)) {
+                    let lanes = S::f32s::from_slice(self.simd, lanes);
+                    lanes.to_int::<S::i32s>().store_slice(wholes);
+                }
+            }
+            let bin_of = |member: usize| {
+                span.bin_of(Key::new(logits[member], (group * GROUP + member) as u32)) as usize
+            };
+            let mut add = |member: usize, count: u32| {
+                let bin = &mut bins[bin_of(member)];
+                bin.count += count;
+                if weigher.is_some() {
+                    bin.mass += mass(whole_shares[member].cast_unsigned() * count, weight);
                 }
             };
-            for member in set_bits(members) {
-                let key = Key::new(logits[member], (group * GROUP + member) as u32);
-                let bin = &mut bins[span.bin_of(key) as usize];
-                bin.mass += mass(shares[member] as u32, weight);
-                bin.count += 1;
+            // No floor parts tokens that tie, so in a flat row whole groups of them come here.
+            let are_tied = members == u64::MAX && at_least(self.simd, logits, max) == u64::MAX;
+            if are_tied && bin_of(0) == bin_of(GROUP - 1) {
+                add(0, GROUP as u32);
+            } else {
+                for member in set_bits(members) {
+                    add(member, 1);
+                }
             }
         });
-        let mut ahead = 0;
-        for (bin, &Bin { mass, count }) in (0..).zip(&*bins) {
-            if ahead + mass >= goal {
-                return Some(Crossing { bin, count, ahead });
-            }
-            ahead += mass;
-        }
-        None
     }
 }

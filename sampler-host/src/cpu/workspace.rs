@@ -43,7 +43,7 @@ pub(super) struct Scratch {
     pub edited_maxima: Vec<f32>,
     pub overlay: Overlay,
     pub luck: Vec<u8>,
-    /// The sum of each group's shares, as the last pass that weighed the row found it.
+    /// The sum of each group's shares, from which top-p's floor is found.
     pub shares: Vec<u32>,
     pub list: Vec<Key>,
     /// Where the list goes between the passes of a sort.
