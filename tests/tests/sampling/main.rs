@@ -9,6 +9,7 @@ mod known_faults;
 mod limits;
 mod lone;
 mod malformed;
+mod ngrams;
 mod references;
 mod refusals;
 mod serving;
