@@ -184,13 +184,18 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     }
 
     #[inline(never)]
-    fn sort(&mut self, len: u32, _wanted: u32) {
+    fn sort(&mut self, len: u32, wanted: u32) {
         let Scratch {
             list, spare_list, ..
         } = self.scratch;
         vectorized!(
             self.simd,
-            sort(self.simd, &mut list[..len as usize], spare_list)
+            sort(
+                self.simd,
+                &mut list[..len as usize],
+                wanted as usize,
+                spare_list
+            )
         );
     }
 

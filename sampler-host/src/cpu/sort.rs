@@ -6,20 +6,24 @@ use sampler_kernels::rank::Key;
 
 /// Up to this length, counting each key's rank beats comparisons, half of which are mispredicted.
 const SHORT: usize = 256;
-/// Past this length, a radix sort beats them too.
+/// If more keys than this are wanted in order, a radix sort beats them too.
 const LONG: usize = 512;
 
-/// Puts the best key first. The keys must come by ascending id, and `spare` must be as long.
+/// Puts the best `wanted` keys first, in order. They must come by ascending id, and `spare` must be
+/// as long.
 #[inline(always)]
-pub(super) fn sort<S: Simd>(simd: S, keys: &mut [Key], spare: &mut [Key]) {
+pub(super) fn sort<S: Simd>(simd: S, keys: &mut [Key], wanted: usize, spare: &mut [Key]) {
     debug_assert!(keys.is_sorted_by_key(|key| key.id()));
     if keys.len() <= SHORT {
-        sort_by_counting(simd, keys);
-    } else if keys.len() <= LONG {
-        keys.sort_unstable_by(|a, b| b.cmp(a));
-    } else {
-        sort_by_digits(keys, &mut spare[..keys.len()]);
+        return sort_by_counting(simd, keys);
     }
+    if wanted > LONG {
+        return sort_by_digits(keys, &mut spare[..keys.len()]);
+    }
+    if wanted < keys.len() {
+        keys.select_nth_unstable_by(wanted, |a, b| b.cmp(a));
+    }
+    keys[..wanted].sort_unstable_by(|a, b| b.cmp(a));
 }
 
 /// A radix sort by how far each logit lies below the best. It is stable, so ties stay in order of id.

@@ -111,7 +111,7 @@ fn lists_of_every_length_come_out_in_order() {
             expected.sort_by(|a, b| b.cmp(a));
             for set in InstructionSet::available() {
                 let mut sorted = keys.clone();
-                with_simd!(set, simd => sort(simd, &mut sorted, &mut spare));
+                with_simd!(set, simd => sort(simd, &mut sorted, len, &mut spare));
                 assert_eq!(sorted, expected, "{set:?}");
             }
         }
