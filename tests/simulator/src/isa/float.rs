@@ -19,6 +19,16 @@ pub fn table(name: &str, ty: &str) -> Option<Compute> {
             lanewise!(|a: u32, b: u32, c: u32| pairwise([a, b, c], |[a, b, c]| a * b + c))
         }
 
+        ("max.NaN", "f32") => {
+            lanewise!(|a: u32, b: u32| max_or_nan([a, b], f32::from_bits, 0x7fff_ffff))
+        }
+        ("max.NaN", "f16x2") => {
+            lanewise!(|a: u32, b: u32| max_of_halves([a, b], |half| Half(half as u16).widen()))
+        }
+        ("max.NaN", "bf16x2") => {
+            lanewise!(|a: u32, b: u32| max_of_halves([a, b], |half| f32::from_bits(half << 16)))
+        }
+
         ("add.rn", _) => floats!(ty, |a: T, b: T| a + b),
         ("sub.rn", _) => floats!(ty, |a: T, b: T| a - b),
         ("mul.rn", _) => floats!(ty, |a: T, b: T| a * b),
@@ -64,5 +74,22 @@ fn pairwise<const N: usize>(operands: [u32; N], op: fn([f64; N]) -> f64) -> u32 
         let widened = operands.map(|pair| Half((pair >> shift) as u16).widen().into());
         u32::from(Half::nearest(op(widened)).0) << shift
     };
+    half(0) | half(16)
+}
+
+/// The bits of the larger value, where -0.0 is below 0.0, or `nan` if either is NaN.
+fn max_or_nan([a, b]: [u32; 2], value: fn(u32) -> f32, nan: u32) -> u32 {
+    if value(a).is_nan() || value(b).is_nan() {
+        nan
+    } else if value(a).total_cmp(&value(b)).is_gt() {
+        a
+    } else {
+        b
+    }
+}
+
+fn max_of_halves(pairs: [u32; 2], value: fn(u32) -> f32) -> u32 {
+    let half =
+        |shift: u32| max_or_nan(pairs.map(|pair| pair >> shift & 0xffff), value, 0x7fff) << shift;
     half(0) | half(16)
 }

@@ -84,6 +84,7 @@ pub fn table(name: &str, ty: &str) -> Option<Compute> {
         ("popc", _) => words!(ty, |a: T| a.count_ones()),
         ("clz", _) => words!(ty, |a: T| a.leading_zeros()),
         ("brev", _) => words!(ty, |a: T| a.reverse_bits()),
+        ("bfind", "u32") => lanewise!(|a: u32| a.checked_ilog2().unwrap_or(!0)),
         ("bfind.shiftamt", "u32") => {
             lanewise!(|a: u32| if a == 0 { !0 } else { a.leading_zeros() })
         }

@@ -128,6 +128,8 @@ pub enum Collective {
     Any,
     Ballot,
     MatchAny(Type),
+    /// `redux.sync`, with the operation that joins two lanes' words.
+    Reduce(fn(u32, u32) -> u32),
     Sync,
 }
 

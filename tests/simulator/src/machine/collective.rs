@@ -1,4 +1,4 @@
-//! Shuffles, votes, matches and `bar.warp.sync`.
+//! Shuffles, votes, matches, reductions and `bar.warp.sync`.
 
 use super::{LaneResult, Machine};
 use crate::error::Code;
@@ -69,6 +69,21 @@ impl Machine<'_> {
                         .filter(|&l| values[l] == values[lane])
                         .map(|l| 1 << l)
                         .sum()
+                })
+            }
+            Collective::Reduce(join) => {
+                let values = registers.read(sources[0]);
+                let of = |group: u64| {
+                    let words = each_lane(group as u32).map(|lane| values[lane] as u32);
+                    words.reduce(join).unwrap_or(0).into()
+                };
+                let of_all = of(active.into());
+                row_of(|lane| {
+                    if groups[lane] == u64::from(active) {
+                        of_all
+                    } else {
+                        of(groups[lane])
+                    }
                 })
             }
             Collective::Shuffle(mode) => {

@@ -107,6 +107,13 @@ impl Decoder<'_> {
             (["match", "any", "sync", ty @ ("b32" | "b64")], _) => {
                 collective(Collective::MatchAny(element(ty)?), 2)
             }
+            (["redux", "sync", "add", "u32" | "s32"], _) => {
+                collective(Collective::Reduce(u32::wrapping_add), 2)
+            }
+            (["redux", "sync", "max", "s32"], _) => collective(
+                Collective::Reduce(|a, b| (a as i32).max(b as i32) as u32),
+                2,
+            ),
             (["shfl", "sync", mode, "b32"], [results, sources @ ..]) if sources.len() == 4 => {
                 let mode = match *mode {
                     "up" => Shuffle::Up,
