@@ -12,10 +12,12 @@ use core::marker::PhantomData;
 pub const SCAN_THREADS: u32 = 64;
 /// Tokens that a block of `scan` summarises.
 pub const SCAN_TILE: u32 = 64 * GROUP;
+/// Groups that one warp of `scan` summarises.
+pub const SCAN_WARP_GROUPS: u32 = 32;
 /// Threads in the one block of `finish` that serves a pair.
 pub const FINISH_THREADS: u32 = 256;
 /// The dynamic shared memory of that block.
-pub const FINISH_SHARED_BYTES: u32 = 45 * 1024;
+pub const FINISH_SHARED_BYTES: u32 = 46 * 1024;
 /// The most groups whose maxima fit there.
 pub const CACHED_GROUPS: u32 = 4096;
 /// Threads in a block of a kernel that gives each thread one element.
@@ -114,6 +116,23 @@ impl Rows {
         count: 0,
         dtype: Dtype::F32,
     };
+
+    /// The f32 rows that a sampler writes for the caller. Each starts on a multiple of 16 bytes.
+    #[inline(always)]
+    pub const fn staged(start: Address<f32>, vocab: u32, count: u32) -> Self {
+        Self {
+            start: start.cast(),
+            pitch: staged_stride(vocab) as u64 * size_of::<f32>() as u64,
+            count,
+            dtype: Dtype::F32,
+        }
+    }
+}
+
+/// Values from one [staged](Rows::staged) row to the next.
+#[inline(always)]
+pub const fn staged_stride(vocab: u32) -> u32 {
+    (vocab + 3) & !3
 }
 
 /// A row of logits and the id of the slot that it serves. A slot of `NONE` skips the pair.
@@ -147,18 +166,21 @@ pub struct SlotTable {
 pub struct Summaries {
     /// Group maxima without the entries, +inf where a logit is invalid.
     pub maxima: Address<f32>,
-    /// Group maxima of the model's own row, where those differ.
-    pub raw_maxima: Address<f32>,
+    /// The edited key of each entry, with [`Layout::max_entries`] elements for each pair.
+    pub entry_keys: Address<Key>,
     /// Sums of shares of the edited row.
     pub shares: Address<u32>,
     /// Sums of shares of the model's own row.
     pub raw_shares: Address<u32>,
+    /// How many tokens without an entry can be drawn, where the kept tokens are to be counted. It
+    /// has one element for every [`SCAN_WARP_GROUPS`] groups.
+    pub counts: Address<u32>,
+    /// Group maxima of the model's own row, where those differ.
+    pub raw_maxima: Address<f32>,
     /// Where `finish` keeps the maxima of a row with more than [`CACHED_GROUPS`].
     pub long_maxima: Address<f32>,
     /// Where it keeps their luck.
     pub long_luck: Address<u8>,
-    /// The edited key of each entry, with [`Layout::max_entries`] elements for each pair.
-    pub entry_keys: Address<Key>,
 }
 
 /// The groups in the tiles that cover a row.
@@ -167,57 +189,65 @@ pub const fn padded_groups(vocab: u32) -> u32 {
     vocab.div_ceil(SCAN_TILE) * (SCAN_TILE / GROUP)
 }
 
+/// The blocks of `scan` for each pair: one for each tile, then a few that edit the entries.
+#[inline(always)]
+pub fn scan_blocks(vocab: u32, max_entries: u32) -> u32 {
+    vocab.div_ceil(SCAN_TILE) + max_entries.div_ceil(SCAN_THREADS).min(8)
+}
+
 /// The argument of `scan` and `finish`. Unless stated, an array has an element for each pair.
+///
+/// The fields that every step reads come first, so that few fetches of constants bring them all.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Step {
+pub struct StepArgs {
     /// The model's rows.
     pub logits: Rows,
     /// The pairs.
     pub pairs: Address<RawPair>,
-    /// The f32 rows that have been through the processors.
-    pub processed: Rows,
     /// Each pair's row among those, or `NONE`. Null if no pair has one.
     pub processed_rows: Address<u32>,
     /// The token to verify or to score, or `NONE`. Null if no pair has one.
     pub given: Address<u32>,
     /// The outcomes of the position before, which say whether a pair goes on. Null at the first.
     pub earlier: Address<Outcome>,
-    /// The draft's rows, for [`Task::Reject`].
-    pub draft_logits: Rows,
-    /// The pairs that name those rows.
-    pub draft_pairs: Address<RawPair>,
-    /// The slots.
-    pub slots: SlotTable,
-    /// Scratch memory.
-    pub summaries: Summaries,
-    /// Written by [`Task::Describe`], and read by [`Task::Reject`] as the draft's.
-    pub kept: Address<Kept>,
-    /// The tokens, or null.
-    pub tokens: Address<u32>,
-    /// Their statuses, unless `tokens` is null.
-    pub statuses: Address<u32>,
-    /// The outcomes.
-    pub outcomes: Address<Outcome>,
-    /// The most likely tokens, `top_pitch` to a pair.
-    pub top: Address<TopToken>,
-    /// See `top`.
-    pub top_pitch: u32,
+    /// The task.
+    pub task: Task,
     /// Tokens in a row.
     pub vocab: u32,
     /// Its [`padded_groups`].
     pub groups: u32,
-    /// The task.
-    pub task: Task,
+    /// 1 if the host has not seen the pairs, so that `finish` must look for a slot named twice.
+    pub checks_duplicates: u32,
+    /// The outcomes.
+    pub outcomes: Address<Outcome>,
+    /// The tokens, or null.
+    pub tokens: Address<u32>,
+    /// Their statuses, unless `tokens` is null.
+    pub statuses: Address<u32>,
+    /// The [staged](Rows::staged) rows that have been through the processors.
+    pub processed: Address<f32>,
+    /// The slots.
+    pub slots: SlotTable,
+    /// Scratch memory.
+    pub summaries: Summaries,
+    /// The most likely tokens, `top_pitch` to a pair.
+    pub top: Address<TopToken>,
+    /// See `top`.
+    pub top_pitch: u32,
     /// The position within a verification.
     pub position: u32,
     /// How many of the most likely tokens [`Task::Score`] reports.
     pub score_top: u32,
-    /// 1 if the host has not seen the pairs, so that `finish` must look for a slot named twice.
-    pub checks_duplicates: u32,
+    /// Written by [`Task::Describe`], and read by [`Task::Reject`] as the draft's.
+    pub kept: Address<Kept>,
+    /// The draft's rows, for [`Task::Reject`].
+    pub draft_logits: Rows,
+    /// The pairs that name those rows.
+    pub draft_pairs: Address<RawPair>,
 }
 
-/// The argument of `stage`, which writes f32 rows. It has a row of blocks for each.
+/// The argument of `stage_rows`, which writes f32 rows. It has a row of blocks for each.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Staging {
@@ -234,7 +264,7 @@ pub struct Staging {
     /// Tokens in a row.
     pub vocab: u32,
     /// What to write.
-    pub stage: EditPoint,
+    pub point: EditPoint,
 }
 
 /// A change to a slot that depends on what only the device knows.

@@ -15,6 +15,9 @@ const DEEPEST: f64 = 64.0;
 /// A sum of masses. The top token has 2^65, so a row has at most 2^87.
 pub type Mass = u128;
 
+/// The mass of the top token.
+pub const TOP_MASS: Mass = 1 << (SHARE_BITS + GROUP_WEIGHT_BITS);
+
 /// The mass of tokens of one group, given the sum of their shares.
 #[inline(always)]
 pub fn mass(shares: u32, group_weight: u64) -> Mass {
@@ -48,7 +51,7 @@ pub(crate) fn to_f64(mass: Mass) -> f64 {
 /// The logarithm of a total mass, in units of the top token's.
 #[inline(always)]
 pub fn ln_total(total: Mass) -> f64 {
-    const UNIT: f64 = 1.0 / (1u128 << (SHARE_BITS + GROUP_WEIGHT_BITS)) as f64;
+    const UNIT: f64 = 1.0 / TOP_MASS as f64;
     ln_f64(to_f64(total) * UNIT)
 }
 
@@ -70,6 +73,9 @@ pub struct Weigher {
 impl Weigher {
     /// Temperature 1.
     pub const UNIT: Self = Self::new(1.0);
+
+    /// The share of a group's maximum.
+    pub const WHOLE_SHARE: f32 = power_of_two(SHARE_BITS as i32);
 
     /// The true weight is at most [`rough_weight`](Self::rough_weight), and at least that divided
     /// by this. It covers the straight line's 6.2%, and the rounding of a sum over a whole row.
@@ -154,6 +160,12 @@ impl Weigher {
             self.share(logit, group_max),
             self.group_weight(group_max, row_max),
         )
+    }
+
+    /// About `1 / T`, without a division. It only ever steers the search.
+    #[inline(always)]
+    pub fn rough_reciprocal(&self) -> f64 {
+        f64::from(self.rate * core::f32::consts::LN_2) * f64::from(self.before * self.after)
     }
 
     /// About `(logit - max) / T`. It only ever steers the search.

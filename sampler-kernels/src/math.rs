@@ -55,6 +55,19 @@ pub fn truncate_wide(x: f32) -> u64 {
     }
 }
 
+/// `a / b`, for `b > 0`. A GPU would take a long detour to divide 0, which is a common value here.
+#[inline(always)]
+pub fn divide(a: f64, b: f64) -> f64 {
+    cfg_select! {
+        target_arch = "nvptx64" => {
+            use core::hint::select_unpredictable as select;
+            let safe = crate::device::intrinsics::float::opaque_f64(select(a == 0.0, 1.0, a));
+            select(a == 0.0, a, safe / b)
+        }
+        _ => a / b,
+    }
+}
+
 /// `2^exponent`, for the exponent of a normal f32.
 pub const fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((exponent + 127) as u32) << 23)
@@ -118,7 +131,7 @@ pub fn ln_f64(x: f64) -> f64 {
     use core::f64::consts::{FRAC_1_SQRT_2, LN_2};
     let exponent = (x.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i64) >> 52;
     let mantissa = f64::from_bits(x.to_bits().wrapping_sub((exponent << 52) as u64));
-    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let ratio = divide(mantissa - 1.0, mantissa + 1.0);
     let add_term = |sum: f64, square: f64, odd: f64| sum * square + 2.0 / odd;
     let sum = horner!(add_term, ratio * ratio; 2.0 / 19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0);
     f64::from(exponent as i32) * LN_2 + sum * ratio

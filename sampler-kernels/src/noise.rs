@@ -5,20 +5,20 @@
 //! it, and every other member adds a value of its own.
 //!
 //! All words come from `Philox::new(seed, sequence << 32 | step, stream << 34 | index)`. The
-//! stream is `4 * purpose + part`:
+//! stream is `4 * purpose + substream`:
 //!
-//! | part | index | word |
+//! | substream | index | word |
 //! |---|---|---|
 //! | 0 | `group` | the high half of the group's 64 bits |
 //! | 1 | `4 * group` | the low half |
 //! | 1 | `4 * group + 1` | the leader, in its low 6 bits |
 //! | 2 | `id` | the member's own value |
 //!
-//! The accept test of speculation takes words 0 (high) and 1 (low) of part 0 of its purpose.
+//! The accept test of speculation takes words 0 (high) and 1 (low) of substream 0 of its purpose.
 
 use crate::GROUP;
 use crate::math::{fma, ln, neg_ln_complement, power_of_two};
-use crate::philox::{self, halves, to_uniform, word_of};
+use crate::philox::{self, ROUNDS, halves, next_key, round, to_uniform, word_of};
 
 /// What noise is for. Each purpose is independent of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,21 +56,25 @@ impl Noise {
     }
 
     #[inline(always)]
-    fn block(&self, part: u32, block: u32) -> [u32; 4] {
-        let stream = 4 * self.purpose as u32 + part;
-        philox::block(self.key, [block, stream, self.step, self.sequence])
+    fn counter(&self, substream: u32, block: u32) -> [u32; 4] {
+        [
+            block,
+            4 * self.purpose as u32 + substream,
+            self.step,
+            self.sequence,
+        ]
     }
 
     /// The high words of groups `4 * quad` to `4 * quad + 3`.
     #[inline(always)]
     pub fn high_words(&self, quad: u32) -> [u32; 4] {
-        self.block(0, quad)
+        philox::block(self.key, self.counter(0, quad))
     }
 
     /// The 64 bits of an accept test.
     #[inline(always)]
     pub fn test_bits(&self) -> u64 {
-        let [high, low, ..] = self.block(0, 0);
+        let [high, low, ..] = self.high_words(0);
         u64::from(high) << 32 | u64::from(low)
     }
 
@@ -78,12 +82,17 @@ impl Noise {
     #[inline(always)]
     pub fn words(&self, id: u32) -> Words {
         let group = id / GROUP;
-        let [low, leader, ..] = self.block(1, group);
+        let counters = [
+            self.counter(0, group / 4),
+            self.counter(1, group),
+            self.counter(2, id / 4),
+        ];
+        let [highs, [low, leader, ..], owns] = three_blocks(self.key, counters);
         Words {
-            high: word_of(self.high_words(group / 4), group),
+            high: word_of(highs, group),
             low,
             is_leader: leader % GROUP == id % GROUP,
-            own: word_of(self.block(2, id / 4), id),
+            own: word_of(owns, id),
         }
     }
 
@@ -92,6 +101,24 @@ impl Noise {
     pub fn ln_exponential(&self, id: u32) -> f32 {
         self.words(id).ln_exponential()
     }
+}
+
+/// The [blocks](philox::block) at three counters.
+#[inline(always)]
+fn three_blocks(mut key: [u32; 2], [mut a, mut b, mut c]: [[u32; 4]; 3]) -> [[u32; 4]; 3] {
+    // A GPU runs this once for a token, and would take longer to fetch all rounds than to loop.
+    let rounds = cfg_select! {
+        target_arch = "nvptx64" => crate::device::intrinsics::integer::opaque(ROUNDS),
+        _ => ROUNDS,
+    };
+    for _ in 0..rounds / 2 {
+        #[cfg(target_arch = "nvptx64")]
+        crate::device::intrinsics::thread::do_not_unroll();
+        for _ in 0..2 {
+            (a, b, c, key) = (round(key, a), round(key, b), round(key, c), next_key(key));
+        }
+    }
+    [a, b, c]
 }
 
 /// The random bits behind one token's value.
@@ -178,8 +205,9 @@ mod tests {
 
     #[test]
     fn words_sit_where_the_table_says() {
-        let word =
-            |part: u64, index| Philox::new(7, 3 << 32 | 9, (8 + part) << 34 | index).next_word();
+        let word = |substream: u64, index| {
+            Philox::new(7, 3 << 32 | 9, (8 + substream) << 34 | index).next_word()
+        };
         let noise = Noise::new(7, 3, 9, Purpose::Redraw);
         let leader = 5 * GROUP + word(1, 21) % GROUP;
         let words = noise.words(leader);

@@ -1,6 +1,7 @@
 //! What a step leaves behind, laid out the same on the host and on the device.
 
 use crate::NONE;
+use crate::math::divide;
 use crate::rank::Key;
 
 /// The token of a row that gave none. It is in every vocabulary.
@@ -147,7 +148,10 @@ impl Kept {
         if key < self.cut {
             return f64::NEG_INFINITY;
         }
-        (f64::from(key.logit()) - f64::from(self.max)) / f64::from(self.temperature) - self.ln_total
+        divide(
+            f64::from(key.logit()) - f64::from(self.max),
+            self.temperature.into(),
+        ) - self.ln_total
     }
 
     /// The same as an f32, which is finite for every kept token.

@@ -14,20 +14,27 @@ fn product(a: u32, b: u32) -> [u32; 2] {
     ]
 }
 
+pub(crate) const ROUNDS: u32 = 10;
+
+#[inline(always)]
+pub(crate) fn round([k0, k1]: [u32; 2], [c0, c1, c2, c3]: [u32; 4]) -> [u32; 4] {
+    let [a_low, a_high] = product(MULTIPLIERS[0], c0);
+    let [b_low, b_high] = product(MULTIPLIERS[1], c2);
+    [b_high ^ c1 ^ k0, b_low, a_high ^ c3 ^ k1, a_low]
+}
+
+#[inline(always)]
+pub(crate) fn next_key([k0, k1]: [u32; 2]) -> [u32; 2] {
+    [k0.wrapping_add(KEY_STEPS[0]), k1.wrapping_add(KEY_STEPS[1])]
+}
+
 /// The four words that `key` gives at `counter`, least significant word first in both.
 #[inline(always)]
-pub fn block(key: [u32; 2], counter: [u32; 4]) -> [u32; 4] {
-    let [mut k0, mut k1] = key;
-    let [mut c0, mut c1, mut c2, mut c3] = counter;
-    for _ in 0..10 {
-        let [a_low, a_high] = product(MULTIPLIERS[0], c0);
-        let [b_low, b_high] = product(MULTIPLIERS[1], c2);
-        (c0, c1) = (b_high ^ c1 ^ k0, b_low);
-        (c2, c3) = (a_high ^ c3 ^ k1, a_low);
-        k0 = k0.wrapping_add(KEY_STEPS[0]);
-        k1 = k1.wrapping_add(KEY_STEPS[1]);
+pub fn block(mut key: [u32; 2], mut counter: [u32; 4]) -> [u32; 4] {
+    for _ in 0..ROUNDS {
+        (counter, key) = (round(key, counter), next_key(key));
     }
-    [c0, c1, c2, c3]
+    counter
 }
 
 /// Word `index % 4` of a block. Indexing the array would put it in a GPU's local memory.

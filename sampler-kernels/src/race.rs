@@ -79,7 +79,7 @@ impl Race {
     #[inline(always)]
     pub fn lead(&self, runner: &Runner) -> f32 {
         let gap = (runner.high - f64::from(self.max)) + runner.low;
-        (gap / f64::from(self.weigher.temperature())) as f32
+        (gap * self.weigher.rough_reciprocal()) as f32
     }
 
     /// About the largest lead that a group can have.
@@ -114,12 +114,7 @@ impl Race {
 
     /// Scores a token that passes the cut. Only a redraw asks for the draft's logit.
     #[inline(always)]
-    pub fn runner(
-        &self,
-        key: Key,
-        ln_exponential: f32,
-        draft_logit: impl FnOnce() -> f32,
-    ) -> Runner {
+    pub fn runner(&self, key: Key, ln_exponential: f32, draft_logit: impl Fn() -> f32) -> Runner {
         let mut ln_exponential = ln_exponential;
         if let Some(residual) = &self.residual {
             let draft_key = Key::new(draft_logit(), key.id());

@@ -8,26 +8,16 @@ const ID_SHIFT: u32 = 32 - MAX_VOCAB.ilog2();
 /// A logit's bits, arranged so that integers compare as the logits do, with -0.0 equal to 0.0.
 #[inline(always)]
 const fn to_ordered(logit: f32) -> u32 {
-    let bits = (logit + 0.0).to_bits() as i32;
-    // Negating, rather than complementing, leaves no gap where -0.0 would be.
-    (if bits < 0 {
-        i32::MIN.wrapping_sub(bits)
-    } else {
-        bits
-    }) as u32
-        ^ 1 << 31
+    let bits = logit.to_bits() as i32;
+    // The magnitude is negated if the sign is set, which leaves no gap where -0.0 would be.
+    let sign = bits >> 31;
+    ((bits & i32::MAX ^ sign) - sign) as u32 ^ 1 << 31
 }
 
 #[inline(always)]
 const fn from_ordered(ordered: u32) -> f32 {
-    let bits = (ordered ^ 1 << 31) as i32;
-    f32::from_bits(
-        (if bits < 0 {
-            i32::MIN.wrapping_sub(bits)
-        } else {
-            bits
-        }) as u32,
-    )
+    let signed = ordered ^ 1 << 31;
+    f32::from_bits((signed as i32).unsigned_abs() | signed & 1 << 31)
 }
 
 /// A place in the ranking: a greater key ranks earlier.
@@ -87,6 +77,20 @@ impl Key {
     #[inline(always)]
     pub const fn least_logit(self, id: u32) -> f32 {
         from_ordered((self.0 >> 32) as u32 + (id > self.id()) as u32)
+    }
+
+    /// The least logit with which any token of `group` passes this cut.
+    #[inline(always)]
+    pub fn least_logit_in(self, group: u32) -> f32 {
+        // The first test only lets a compiler drop the second, for a cut that is made from a logit.
+        let is_behind = (self.id() != MAX_VOCAB - 1) & (group > self.id() / GROUP);
+        core::hint::select_unpredictable(is_behind, self.above(), self.logit())
+    }
+
+    /// The next logit above this key's.
+    #[inline(always)]
+    pub const fn above(self) -> f32 {
+        from_ordered((self.0 >> 32) as u32 + 1)
     }
 
     /// A key about halfway up to `high`: in logit where the logits differ, otherwise in id.

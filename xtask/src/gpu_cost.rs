@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::driver::Driver;
-use crate::ptx::{SHIPPED, ptxas};
+use crate::ptx::{SHIPPED_SM80, ptxas};
 use crate::tools;
 use crate::workspace::{self, capture, cargo};
 
@@ -29,10 +29,13 @@ pub fn run(args: &[&str]) -> Result<()> {
 
 /// What each kernel needs on sm_90, as JSON. `ptxas` is slow, so the answer is kept with its PTX.
 fn compiled() -> Result<String> {
-    let (path, folder) = (workspace::root().join(SHIPPED), workspace::scratch("ptx")?);
+    let (path, folder) = (
+        workspace::root().join(SHIPPED_SM80),
+        workspace::scratch("ptx")?,
+    );
     let (ptx, kept) = (
         fs::read_to_string(&path)?,
-        folder.join("kernels.sm_90.cost"),
+        folder.join("kernels-sm80.sm_90.cost"),
     );
     if let Some(answer) = fs::read_to_string(&kept)
         .unwrap_or_default()
@@ -45,8 +48,8 @@ fn compiled() -> Result<String> {
     let kernels = ptxas::resources(&path, "sm_90")?;
     let mut nvdisasm = tools::cuda_program("nvdisasm")?;
     nvdisasm.arg("--print-code");
-    let listing = capture(nvdisasm.arg(folder.join("kernels.sm_90.cubin")))?.stdout;
-    fs::write(folder.join("kernels.sm_90.sass"), &listing)?;
+    let listing = capture(nvdisasm.arg(folder.join("kernels-sm80.sm_90.cubin")))?.stdout;
+    fs::write(folder.join("kernels-sm80.sm_90.sass"), &listing)?;
     let describe = |kernel: &ptxas::Resources| {
         json!({
             "name": kernel.name,

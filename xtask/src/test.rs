@@ -13,29 +13,50 @@ use crate::workspace::{self, capture, cargo};
 /// Turned on in every package that has them. `model` is not among them: it takes minutes to build.
 const FEATURES: [&str; 3] = ["cuda", "rand", "std"];
 
+/// The tests that launch our kernels, without the statistics, which the CPU draws for.
+const KERNEL_TESTS: [&str; 6] = [
+    "--test=golden",
+    "--test=cuda",
+    "--test=lmdeploy",
+    "--test=sampling",
+    "--",
+    "--skip=frequencies",
+];
+
 pub fn run(args: &[&str]) -> Result<()> {
-    let chosen = chosen_packages(args);
-    let mut test = cargo();
-    test.arg("test");
-    if chosen.is_empty() {
-        test.arg("--workspace");
-    }
-    for (package, feature) in declared_features()? {
-        if chosen.is_empty() || chosen.contains(&package.as_str()) {
-            test.args(["--features", &format!("{package}/{feature}")]);
+    let (chosen, features, driver) = (
+        chosen_packages(args),
+        declared_features()?,
+        Driver::detect(),
+    );
+    let command = |args: &[&str]| -> Result<Command> {
+        let mut test = cargo();
+        test.arg("test");
+        if chosen.is_empty() {
+            test.arg("--workspace");
         }
-    }
-    let driver = Driver::detect();
-    driver.apply(test.args(args))?;
+        for (package, feature) in &features {
+            if chosen.is_empty() || chosen.contains(&package.as_str()) {
+                test.args(["--features", &format!("{package}/{feature}")]);
+            }
+        }
+        driver.apply(test.args(args))?;
+        Ok(test)
+    };
+    let mut test = command(args)?;
     eprintln!("GPU tests run on {driver}");
     let skipped = match driver {
         Driver::Simulator => workspace::run(&mut test).map(|()| Vec::new())?,
         Driver::Card(_) => run_noting_skips(&mut test)?,
     };
+    if args.is_empty() && matches!(driver, Driver::Simulator) {
+        eprintln!("The kernels' tests run again, on the PTX for compute capability 7.5");
+        workspace::run(command(&KERNEL_TESTS)?.env("SAMPLER_SIM_COMPUTE_CAPABILITY", "75"))?;
+    }
     eprintln!("Passed, with GPU tests on {driver}");
     if !skipped.is_empty() {
         eprintln!(
-            "{} of the tests counted above were skipped, since they need the simulator:\n  {}",
+            "{} of the tests counted above were skipped, since this card cannot run them:\n  {}",
             skipped.len(),
             skipped.join("\n  ")
         );

@@ -81,7 +81,7 @@ impl CpuSampler {
         Ok(rows)
     }
 
-    fn stage(&mut self, point: EditPoint, logits: HostRows, pairs: &[Pair], opted: &[usize]) {
+    fn stage_rows(&mut self, point: EditPoint, logits: HostRows, pairs: &[Pair], opted: &[usize]) {
         let rows = self
             .staged
             .values
@@ -200,13 +200,13 @@ impl BatchSampler for CpuSampler {
         self.staged
             .values
             .resize(opted.len() * self.capacity.vocab, 0.0);
-        self.stage(EditPoint::BeforeProcessors, logits, pairs, opted);
+        self.stage_rows(EditPoint::BeforeProcessors, logits, pairs, opted);
         processor(&mut StagedRows {
             store: &mut self.staged,
             len: opted.len(),
         })
         .map_err(Error::Processor)?;
-        self.stage(EditPoint::AfterProcessors, logits, pairs, opted);
+        self.stage_rows(EditPoint::AfterProcessors, logits, pairs, opted);
 
         self.draws.reset(pairs.len());
         let round = Round {

@@ -2,7 +2,7 @@
 
 use sampler_kernels::launch::{
     self, CACHED_GROUPS, FINISH_SHARED_BYTES, FINISH_THREADS, MAP_THREADS, RawPair, SCAN_THREADS,
-    SlotTable, Summaries, padded_groups,
+    SCAN_WARP_GROUPS, SlotTable, Summaries, padded_groups,
 };
 use sampler_kernels::outcome::{Kept, Outcome, TopToken};
 use sampler_kernels::rank::Key;
@@ -19,9 +19,9 @@ pub(super) struct Arrays {
     pub capacity: Capacity,
     pub layout: Layout,
     pub bytes: usize,
-    pub scan: Kernel<launch::Step>,
-    pub finish: Kernel<launch::Step>,
-    pub stage: Kernel<launch::Staging>,
+    pub scan: Kernel<launch::StepArgs>,
+    pub finish: Kernel<launch::StepArgs>,
+    pub stage_rows: Kernel<launch::Staging>,
     pub update: Kernel<launch::Update>,
 
     headers: Array<Header>,
@@ -30,6 +30,7 @@ pub(super) struct Arrays {
     raw_maxima: Array<f32>,
     shares: Array<u32>,
     raw_shares: Array<u32>,
+    counts: Array<u32>,
     long_maxima: Array<f32>,
     long_luck: Array<u8>,
     entry_keys: Array<Key>,
@@ -91,7 +92,7 @@ impl Arrays {
         let arrays = Self {
             scan: Kernel::new(device, c"scan", SCAN_THREADS, 0)?,
             finish: Kernel::new(device, c"finish", FINISH_THREADS, FINISH_SHARED_BYTES)?,
-            stage: Kernel::new(device, c"stage", MAP_THREADS, 0)?,
+            stage_rows: Kernel::new(device, c"stage_rows", MAP_THREADS, 0)?,
             update: Kernel::new(device, c"update", 1, 0)?,
             // All ones is the id of a free slot, a skipped pair, and an outcome that nothing wrote.
             headers: budget.filled(capacity.slots + 1, 0xff)?,
@@ -100,10 +101,12 @@ impl Arrays {
             outcomes: budget.filled(outcomes, 0xff)?,
             top: budget.filled(outcomes * capacity.logprobs.max(1), 0)?,
             kept: budget.filled(pairs, 0)?,
-            maxima: budget.scratch(by_group)?,
+            // `finish` starts to load these before it knows whether `scan` skipped the pair.
+            maxima: budget.filled(by_group, 0)?,
             raw_maxima: budget.scratch(by_group)?,
             shares: budget.scratch(by_group)?,
             raw_shares: budget.scratch(by_group)?,
+            counts: budget.scratch(by_group / SCAN_WARP_GROUPS as usize)?,
             long_maxima: budget.scratch(if_long)?,
             long_luck: budget.scratch(if_long)?,
             entry_keys: budget.scratch(pairs * layout.max_entries as usize)?,
@@ -137,6 +140,7 @@ impl Arrays {
             raw_maxima: self.raw_maxima.start(),
             shares: self.shares.start(),
             raw_shares: self.raw_shares.start(),
+            counts: self.counts.start(),
             long_maxima: self.long_maxima.start(),
             long_luck: self.long_luck.start(),
             entry_keys: self.entry_keys.start(),
@@ -144,7 +148,7 @@ impl Arrays {
     }
 }
 
-/// Staged rows start on multiples of 16 bytes.
+/// Values from one staged row to the next.
 pub(super) fn staged_stride(capacity: &Capacity) -> usize {
-    capacity.vocab.next_multiple_of(4)
+    launch::staged_stride(capacity.vocab as u32) as usize
 }

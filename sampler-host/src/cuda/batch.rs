@@ -55,7 +55,7 @@ impl CudaSampler {
     ) -> Result<&Draws> {
         let (arrays, mut queue) = (&self.arrays, self.queue.open()?);
         self.set_pairs.set(&mut queue, arrays, pairs)?;
-        let step = launch::Step {
+        let step = launch::StepArgs {
             pairs: arrays.pairs.start(),
             tokens: Address::new(arrays.tokens.span().address()),
             statuses: Address::new(arrays.statuses.span().address()),
@@ -92,7 +92,7 @@ impl CudaSampler {
         unsafe {
             queue.upload(arrays.call_pairs.start().cast(), &[pair])?;
             arrays.run(queue.stream(), arrays.step(Task::Describe, logits), 1)?;
-            arrays.stage(&queue, EditPoint::Edited, logits, 1)?;
+            arrays.stage_rows(&queue, EditPoint::Edited, logits, 1)?;
             queue.download(&mut outcome, arrays.outcomes.start())?;
             queue.download(&mut kept, arrays.kept.start())?;
             queue.download(&mut edited, arrays.staged.start())?;
@@ -174,7 +174,7 @@ impl BatchSampler for CudaSampler {
         unsafe {
             queue.upload(arrays.processed_rows.start(), processed_rows)?;
             queue.upload(arrays.call_pairs.start().cast(), opted_pairs)?;
-            arrays.stage(&queue, EditPoint::BeforeProcessors, logits, opted.len())?;
+            arrays.stage_rows(&queue, EditPoint::BeforeProcessors, logits, opted.len())?;
         }
         let mut staged = Staged {
             queue: &mut queue,
@@ -189,7 +189,7 @@ impl BatchSampler for CudaSampler {
         .map_err(Error::Processor)?;
         staged.move_to_device()?;
         // SAFETY: as above.
-        unsafe { arrays.stage(&queue, EditPoint::AfterProcessors, logits, opted.len())? };
+        unsafe { arrays.stage_rows(&queue, EditPoint::AfterProcessors, logits, opted.len())? };
         drop(queue);
         self.draw(logits, pairs, self.arrays.processed_rows.start())
     }
@@ -199,7 +199,7 @@ impl BatchSampler for CudaSampler {
         logits.check_vocab(arrays.capacity.vocab)?;
         check_score(&logits, tokens, top, &arrays.capacity)?;
         let logits = self.uploads.logits[0].rows(&queue, logits, arrays.capacity.vocab)?;
-        let step = launch::Step {
+        let step = launch::StepArgs {
             given: arrays.given.start(),
             score_top: top as u32,
             ..arrays.step(Task::Score, logits)

@@ -38,7 +38,7 @@ impl Graph {
         queue: &Open,
         arrays: &Arc<Arrays>,
         step: &Step,
-        argument: launch::Step,
+        argument: launch::StepArgs,
     ) -> Result<Self> {
         // The null stream cannot be captured, and a stream of our own disturbs nobody's.
         let stream = Stream::with_flags(queue.device(), CUstream_flags::CU_STREAM_NON_BLOCKING)?;

@@ -2,23 +2,23 @@
 
 use sampler_kernels::edit::EditPoint;
 use sampler_kernels::launch::{
-    Address, Dtype, MAP_THREADS, Rows, SCAN_TILE, Staging, Step, padded_groups,
+    Address, MAP_THREADS, Rows, Staging, StepArgs, padded_groups, scan_blocks,
 };
 use sampler_kernels::plan::Task;
 
 use super::Stream;
-use super::arrays::{Arrays, staged_stride};
+use super::arrays::Arrays;
 use super::queue::Open;
 use crate::Result;
 use crate::batch::Schedule;
 
 impl Arrays {
     /// A step over `call_pairs`, with nothing optional.
-    pub fn step(&self, task: Task, logits: Rows) -> Step {
-        Step {
+    pub fn step(&self, task: Task, logits: Rows) -> StepArgs {
+        StepArgs {
             logits,
             pairs: self.call_pairs.start(),
-            processed: self.staged_rows(),
+            processed: self.staged.start(),
             processed_rows: Address::NULL,
             given: Address::NULL,
             earlier: Address::NULL,
@@ -42,12 +42,8 @@ impl Arrays {
     }
 
     fn staged_rows(&self) -> Rows {
-        Rows {
-            start: self.staged.start().cast(),
-            pitch: (staged_stride(&self.capacity) * size_of::<f32>()) as u64,
-            count: self.capacity.processed_rows.max(1) as u32,
-            dtype: Dtype::F32,
-        }
+        let count = self.capacity.processed_rows.max(1) as u32;
+        Rows::staged(self.staged.start(), self.capacity.vocab as u32, count)
     }
 
     /// Launches a step for `pairs` pairs. Only the second launch changes any slot.
@@ -56,14 +52,14 @@ impl Arrays {
     ///
     /// The context must be current, the arrays of `step` must have that many elements, and its rows
     /// must be readable. Pairs that the host has not checked need `checks_duplicates`.
-    pub unsafe fn run(&self, stream: &Stream, step: Step, pairs: usize) -> Result<()> {
+    pub unsafe fn run(&self, stream: &Stream, step: StepArgs, pairs: usize) -> Result<()> {
         if pairs == 0 {
             return Ok(());
         }
+        let blocks = scan_blocks(step.vocab, self.layout.max_entries);
         // SAFETY: the caller's promise.
         unsafe {
-            self.scan
-                .launch(stream, [step.vocab.div_ceil(SCAN_TILE), pairs as u32], step)?;
+            self.scan.launch(stream, [blocks, pairs as u32], step)?;
             self.finish.launch(stream, [pairs as u32, 1], step)
         }
     }
@@ -73,10 +69,10 @@ impl Arrays {
     /// # Safety
     ///
     /// Those must be checked pairs over `logits`, and no more than there are staged rows.
-    pub unsafe fn stage(
+    pub unsafe fn stage_rows(
         &self,
         queue: &Open,
-        stage: EditPoint,
+        point: EditPoint,
         logits: Rows,
         rows: usize,
     ) -> Result<()> {
@@ -90,11 +86,11 @@ impl Arrays {
             output: self.staged_rows(),
             kept: self.kept.start(),
             vocab: self.capacity.vocab as u32,
-            stage,
+            point,
         };
         // SAFETY: the caller's promise.
         unsafe {
-            self.stage.launch(
+            self.stage_rows.launch(
                 queue.stream(),
                 [staging.vocab.div_ceil(MAP_THREADS), rows as u32],
                 staging,
@@ -124,7 +120,7 @@ impl Arrays {
             queue.all_or_poison(|queue| {
                 for position in 0..schedule.positions {
                     let start = position * width;
-                    let step = Step {
+                    let step = StepArgs {
                         pairs: first.pairs.offset(start),
                         draft_pairs: self.draft_pairs.start().offset(start),
                         draft_logits: draft.unwrap_or(Rows::EMPTY),
@@ -140,7 +136,7 @@ impl Arrays {
                     if let Some(logits) = draft.filter(|_| position + 1 < schedule.positions) {
                         self.run(
                             queue.stream(),
-                            Step {
+                            StepArgs {
                                 task: Task::Describe,
                                 logits,
                                 pairs: step.draft_pairs,

@@ -31,7 +31,7 @@
 //! retained, until the process ends. After `cudaDeviceReset` a new [`Device`] loads them again; that
 //! needs a driver for CUDA 12.0 or later, and all that was made before must have been dropped.
 //!
-//! The very first load compiles the PTX for the card, which can take ten seconds or more. The driver
+//! The very first load compiles the PTX for the card, which can take half a minute. The driver
 //! keeps the result in `~/.nv/ComputeCache`. In a container, set `CUDA_CACHE_PATH` to a folder that
 //! outlives it, or else every start compiles again.
 //!

@@ -10,8 +10,12 @@ use super::driver::call;
 use crate::Result;
 
 /// The PTX for a compute capability, such as 75 for 7.5. It ends with a NUL.
-fn ptx_for(_capability: u32) -> &'static str {
-    concat!(include_str!("kernels.ptx"), "\0")
+fn ptx_for(capability: u32) -> &'static str {
+    if capability >= 80 {
+        concat!(include_str!("kernels-sm80.ptx"), "\0")
+    } else {
+        concat!(include_str!("kernels.ptx"), "\0")
+    }
 }
 
 /// Our kernels in one context. They are loaded when the first is needed, and never unloaded.

@@ -111,7 +111,7 @@ impl<'a> Step<'a> {
     }
 
     /// Checks all but the host's pairs, and builds the kernels' argument.
-    pub(super) fn argument(&self, arrays: &Arrays, device: &Device) -> Result<launch::Step> {
+    pub(super) fn argument(&self, arrays: &Arrays, device: &Device) -> Result<launch::StepArgs> {
         check_capacity("batch", self.width(), arrays.capacity.max_batch())?;
         for (field, span) in self.spans() {
             span.check_device(field, device)?;
@@ -136,7 +136,7 @@ impl<'a> Step<'a> {
             Task::Draw,
             self.logits.check(device, arrays.capacity.vocab)?,
         );
-        Ok(launch::Step {
+        Ok(launch::StepArgs {
             pairs,
             checks_duplicates,
             tokens: Address::new(tokens),

@@ -1,111 +1,32 @@
-//! The shared memory of `finish`, and the collectives built on it.
+//! Collectives over a block of `finish`.
 //!
 //! Every thread of the block must make each call, and every thread gets the answer.
 
-use super::intrinsics::{integer, shared, thread, warp};
-use crate::launch::{CACHED_GROUPS, FINISH_SHARED_BYTES, FINISH_THREADS};
+use core::hint::select_unpredictable;
+use core::ops::{Add, Sub};
+
+use super::each::each;
+use super::intrinsics::{integer, thread, warp};
+use super::memory::{CELL, CELLS, COUNTERS, WARPS};
+pub use super::words::Words;
+use crate::launch::FINISH_THREADS;
 use crate::mass::Mass;
-use crate::plan::LIST_CAPACITY;
 use crate::race::Runner;
-use crate::rank::{Key, Span};
-use crate::slot::Header;
 
 pub const THREADS: u32 = FINISH_THREADS;
-const WARPS: u32 = THREADS / warp::SIZE;
-/// The most groups that one sweep queues at a time.
-pub const WINDOW: u32 = 4096;
-/// Room for one warp's result.
-const CELL: u32 = 24;
-
-// Byte offsets. The bins of a radix pass lie over the list.
-pub const MAXIMA: u32 = 0;
-pub const LUCK: u32 = MAXIMA + 4 * CACHED_GROUPS;
-pub const QUEUE: u32 = LUCK + CACHED_GROUPS;
-pub const LIST: u32 = QUEUE + 2 * WINDOW;
-pub const HEADER: u32 = LIST + 8 * LIST_CAPACITY;
-const CELLS: u32 = HEADER + size_of::<Header>() as u32;
-const COUNTERS: u32 = CELLS + 2 * WARPS * CELL;
-const _: () = assert!(COUNTERS + 8 <= FINISH_SHARED_BYTES && 16 * Span::BINS <= 8 * LIST_CAPACITY);
 
 /// Runs `$body` for this thread's share of the indices below `$end`.
 macro_rules! strided {
     ($block:expr, $index:ident < $end:expr, $body:block) => {
         let mut $index = $block.thread;
         while $index < $end {
+            $crate::device::intrinsics::thread::do_not_unroll();
             $body
-            $index += THREADS;
+            $index += $crate::device::block::THREADS;
         }
     };
 }
 pub(super) use strided;
-
-/// A value that can pass between threads.
-pub trait Words: Copy {
-    /// Replaces each 32-bit word, given its byte offset.
-    fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self;
-}
-
-impl Words for u32 {
-    #[inline(always)]
-    fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self {
-        change(0, self)
-    }
-}
-
-impl Words for f32 {
-    #[inline(always)]
-    fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self {
-        Self::from_bits(change(0, self.to_bits()))
-    }
-}
-
-impl<A: Words, B: Words> Words for (A, B) {
-    #[inline(always)]
-    fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self {
-        (
-            self.0.map(change),
-            self.1.map(
-                #[inline(always)]
-                move |at, word| change(size_of::<A>() as u32 + at, word),
-            ),
-        )
-    }
-}
-
-impl Words for u64 {
-    #[inline(always)]
-    fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self {
-        integer::join(integer::split(self).map(change))
-    }
-}
-
-impl Words for Key {
-    #[inline(always)]
-    fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self {
-        Self(self.0.map(change))
-    }
-}
-
-/// A mass fits three words.
-impl Words for Mass {
-    #[inline(always)]
-    fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self {
-        let (low, high) = (self as u64, (self >> 64) as u32).map(change);
-        Mass::from(high) << 64 | Mass::from(low)
-    }
-}
-
-impl Words for Runner {
-    #[inline(always)]
-    fn map(self, change: impl Fn(u32, u32) -> u32 + Copy) -> Self {
-        let (key, (high, low)) = (self.key, (self.high.to_bits(), self.low.to_bits())).map(change);
-        Self {
-            key,
-            high: f64::from_bits(high),
-            low: f64::from_bits(low),
-        }
-    }
-}
 
 /// Hands out consecutive places to whichever threads ask.
 ///
@@ -116,27 +37,37 @@ pub struct Counter<const INDEX: u32> {
 }
 
 impl<const INDEX: u32> Counter<INDEX> {
-    /// The next place. Any thread may ask, until the barrier before [`take`](Self::take).
+    /// The first of `count` new places.
+    ///
+    /// # Safety
+    ///
+    /// A barrier must have followed [`Block::new`] and the last [`take`](Self::take).
     #[inline(always)]
-    pub fn next(self) -> u32 {
-        // SAFETY: between barriers the count is either only added to or only read.
-        unsafe { shared::atomic_add::<COUNTERS>(4 * INDEX, 1) }.wrapping_sub(self.start)
+    pub unsafe fn reserve(self, count: u32) -> u32 {
+        // SAFETY: until the next barrier, the count is only added to.
+        unsafe { COUNTERS.add(INDEX, count) }.wrapping_sub(self.start)
     }
 
-    /// How many places were given. A barrier must come before this, and before the next place.
+    /// How many places were given.
+    ///
+    /// # Safety
+    ///
+    /// A barrier must have followed [`Block::new`] and the last [`reserve`](Self::reserve).
     #[inline(always)]
-    pub fn take(&mut self) -> u32 {
-        // SAFETY: as for `next`.
-        let end = unsafe { shared::load_u32::<COUNTERS>(4 * INDEX) };
+    pub unsafe fn take(&mut self) -> u32 {
+        // SAFETY: until the next barrier, the count is only read.
+        let end = unsafe { COUNTERS.get(INDEX) };
         end.wrapping_sub(core::mem::replace(&mut self.start, end))
     }
 }
 
 pub struct Block {
     pub thread: u32,
+    /// Places in the queue of groups.
     pub queued: Counter<0>,
+    /// Places in the list.
     pub listed: Counter<1>,
-    /// The offset of the cells in use. Two sets take turns, so one barrier does for a collective.
+    /// The first of the cells in use. Two sets take turns, so one barrier does for a collective.
     cells: u32,
 }
 
@@ -161,24 +92,25 @@ fn merge_warp<T: Words>(value: T, merge: impl Fn(T, T) -> T + Copy) -> T {
     butterfly(butterfly(merge_eight(value, merge), 8, merge), 16, merge)
 }
 
-/// Adds the value of the lane `distance` below, where there is one.
+/// A bit for each lane whose rounded score is the largest, or for one lane if none has a runner.
 #[inline(always)]
-fn add_below(value: Mass, lane: u32, distance: u32) -> Mass {
-    let below = value.map(
-        #[inline(always)]
-        |_, word| warp::shuffle_up(word, distance),
-    );
-    value + if lane >= distance { below } else { 0 }
+fn leading_lanes(rounded: f32) -> u32 {
+    let best = warp::max(rounded);
+    select_unpredictable(best == f32::NEG_INFINITY, 1, warp::ballot(rounded == best))
 }
 
 impl Block {
-    /// A barrier must follow before a counter is used.
+    /// # Safety
+    ///
+    /// The launch must have the threads and the shared memory of `finish`. All threads must call
+    /// this once, and then make the same calls of its methods.
     #[inline(always)]
-    pub fn new() -> Self {
-        let thread = thread::thread_idx_x();
-        if thread == 0 {
-            // SAFETY: one thread writes, before the first barrier.
-            unsafe { shared::store_u64::<COUNTERS>(0, 0) };
+    pub unsafe fn new() -> Self {
+        // What one block derives from this is then not computed early for the sake of another.
+        let thread = integer::opaque(thread::thread_idx_x());
+        if thread < 2 {
+            // SAFETY: each thread writes a count of its own, before the first barrier.
+            unsafe { COUNTERS.set(thread, 0) };
         }
         Self {
             thread,
@@ -188,20 +120,31 @@ impl Block {
         }
     }
 
-    /// Stores the value of each warp's last lane, if the warp has a thread below `count`. Returns
-    /// a way to read any such warp's.
     #[inline(always)]
-    fn exchange<T: Words>(&mut self, count: u32, value: T) -> impl Fn(u32) -> T + use<T> {
-        const { assert!(size_of::<T>() <= CELL as usize && WARPS == 8) };
+    pub fn lane(&self) -> u32 {
+        self.thread % warp::SIZE
+    }
+
+    /// Stores the value of each warp's last lane. Returns a way to read any warp's, until the next
+    /// collective.
+    #[inline(always)]
+    fn exchange<T: Words>(&mut self, value: T) -> impl Fn(u32) -> T + use<T> {
+        self.exchange_from(warp::SIZE - 1, value)
+    }
+
+    /// The same, for a lane that each warp chooses.
+    #[inline(always)]
+    fn exchange_from<T: Words>(&mut self, lane: u32, value: T) -> impl Fn(u32) -> T + use<T> {
+        const { assert!(size_of::<T>() <= 4 * CELL as usize && WARPS == 8) };
         self.cells ^= WARPS * CELL;
         let cells = self.cells;
-        if self.has_warp_below(count) && self.thread % warp::SIZE == warp::SIZE - 1 {
+        if self.lane() == lane {
             let cell = cells + self.thread / warp::SIZE * CELL;
             value.map(
                 #[inline(always)]
                 |at, word| {
                     // SAFETY: the cell is this warp's, and was last read two barriers ago.
-                    unsafe { shared::store_u32::<CELLS>(cell + at, word) };
+                    unsafe { CELLS.set(cell + at, word) };
                     word
                 },
             );
@@ -209,60 +152,116 @@ impl Block {
         thread::sync_threads();
         #[inline(always)]
         move |warp| {
+            // SAFETY: the barrier follows the writes.
             value.map(
                 #[inline(always)]
-                // SAFETY: the barrier follows the writes.
-                |at, _| unsafe { shared::load_u32::<CELLS>(cells + warp * CELL + at) },
+                |at, _| unsafe { CELLS.get(cells + warp * CELL + at) },
             )
         }
-    }
-
-    #[inline(always)]
-    fn has_warp_below(&self, count: u32) -> bool {
-        (count == THREADS) | (self.thread & !(warp::SIZE - 1) < count)
     }
 
     /// Merges every thread's value. `merge` must not depend on the order of its arguments.
     #[inline(always)]
     pub fn reduce<T: Words>(&mut self, value: T, merge: impl Fn(T, T) -> T + Copy) -> T {
         merge_eight(
-            self.exchange(THREADS, merge_warp(value, merge))(self.thread % WARPS),
+            self.exchange(merge_warp(value, merge))(self.thread % WARPS),
             merge,
         )
     }
 
-    /// The same, where the threads from `count` on hold a value that changes nothing. Cheaper when
-    /// they are most.
+    /// The largest of the threads' values, none of which is NaN.
     #[inline(always)]
-    pub fn reduce_first<T: Words>(
-        &mut self,
-        count: u32,
-        mut value: T,
-        merge: impl Fn(T, T) -> T + Copy,
-    ) -> T {
-        let count = count.clamp(1, THREADS);
-        if self.has_warp_below(count) {
-            value = merge_warp(value, merge);
+    pub fn max(&mut self, value: f32) -> f32 {
+        warp::max(self.exchange(warp::max(value))(self.thread % WARPS))
+    }
+
+    /// Adds up each word of the threads' values on its own.
+    #[inline(always)]
+    pub fn sum<T: Words>(&mut self, value: T) -> T {
+        let of_warps = self.exchange(value.map(
+            #[inline(always)]
+            |_, word| warp::sum(word),
+        ))(self.thread % WARPS);
+        let is_first_copy = self.lane() < WARPS;
+        of_warps.map(
+            #[inline(always)]
+            |_, word| warp::sum(if is_first_copy { word } else { 0 }),
+        )
+    }
+
+    /// Adds up masses, as digits that are short enough for no sum to overflow its word.
+    #[inline(always)]
+    pub fn sum_mass(&mut self, mass: Mass) -> Mass {
+        const DIGIT: usize = 32 - THREADS.ilog2() as usize;
+        let sums = self.sum(each!(|i in 4| (mass >> (DIGIT * i)) as u32 % (1 << DIGIT)));
+        let [a, b, c, d] = each!(|i in 4| Mass::from(sums[i]) << (DIGIT * i));
+        a + b + c + d
+    }
+
+    /// The best of the threads' runners.
+    #[inline(always)]
+    pub fn best(&mut self, mut runner: Runner) -> Runner {
+        // Rounding keeps the order of scores, so a rounded score that stands alone decides.
+        let rounded = select_unpredictable(
+            runner.is_somebody(),
+            (runner.high as f32).max(f32::MIN),
+            f32::NEG_INFINITY,
+        );
+        let lanes = leading_lanes(rounded);
+        if lanes & (lanes - 1) != 0 {
+            let mut distance = 1;
+            while distance < integer::opaque(warp::SIZE) {
+                thread::do_not_unroll();
+                (runner, distance) = (butterfly(runner, distance, Runner::better), 2 * distance);
+            }
         }
-        let of_warp = self.exchange(count, value);
-        let (mut merged, mut warp) = (of_warp(0), 1);
-        while warp * warp::SIZE < count {
-            (merged, warp) = (merge(merged, of_warp(warp)), warp + 1);
+        let of_warp = self.exchange_from(integer::highest_bit(lanes), (runner, rounded));
+        let (mut warps, mut best) = (
+            leading_lanes(of_warp(self.thread % WARPS).1) % (1 << WARPS),
+            None,
+        );
+        loop {
+            thread::do_not_unroll();
+            let warp = integer::highest_bit(warps);
+            let mut runner = of_warp(warp).0;
+            if let Some(best) = best {
+                runner = runner.better(best);
+            }
+            (warps, best) = (warps ^ 1 << warp, Some(runner));
+            if warps == 0 {
+                return runner;
+            }
         }
-        merged
     }
 
     /// The sum over the earlier threads, and over all. The threads from `count` on hold 0.
     #[inline(always)]
-    pub fn prefix_sum(&mut self, count: u32, value: Mass) -> (Mass, Mass) {
-        let (count, lane, mut within_warp) = (count.min(THREADS), self.thread % warp::SIZE, value);
-        if self.has_warp_below(count) {
-            within_warp = add_below(add_below(add_below(value, lane, 1), lane, 2), lane, 4);
-            within_warp = add_below(add_below(within_warp, lane, 8), lane, 16);
+    pub fn prefix_sum<T>(&mut self, count: u32, value: T) -> (T, T)
+    where
+        T: Words + Default + Add<Output = T> + Sub<Output = T>,
+    {
+        let (count, lane, zero) = (count.min(THREADS), self.lane(), T::default());
+        let add_below = #[inline(always)]
+        |value: T, distance: u32| {
+            let below = value.map(
+                #[inline(always)]
+                |_, word| warp::shuffle_up(word, distance),
+            );
+            if lane >= distance {
+                value + below
+            } else {
+                value
+            }
+        };
+        let mut within_warp = value;
+        if self.thread - lane < count {
+            within_warp = add_below(add_below(add_below(value, 1), 2), 4);
+            within_warp = add_below(add_below(within_warp, 8), 16);
         }
-        let of_warp = self.exchange(count, within_warp);
-        let (mut earlier, mut total, mut warp) = (0, 0, 0);
-        while warp * warp::SIZE < count {
+        let of_warp = self.exchange(within_warp);
+        let (mut earlier, mut total, mut warp) = (zero, zero, 0);
+        while warp * warp::SIZE < integer::opaque(count) {
+            thread::do_not_unroll();
             (total, warp) = (total + of_warp(warp), warp + 1);
             earlier = if warp <= self.thread / warp::SIZE {
                 total
@@ -270,6 +269,6 @@ impl Block {
                 earlier
             };
         }
-        (earlier + within_warp - value, total)
+        (earlier + (within_warp - value), total)
     }
 }

@@ -1,14 +1,25 @@
 //! The CUDA kernels. A step is [`scan`], then [`finish`], and no block ever waits for another.
 
 mod block;
+mod each;
 mod finish;
+mod floor;
+mod histogram;
 pub(crate) mod intrinsics;
-mod leaders;
 mod list;
 mod lmdeploy;
+mod maxima;
+mod memory;
 mod pair;
 mod part;
+mod race;
+mod radix;
 mod row;
 mod scan;
+mod shortcut;
+mod source;
+mod sums;
+mod top_p;
 mod upkeep;
 mod view;
+mod words;

@@ -1,16 +1,17 @@
 //! Finding what one pair of a launch works on. `scan` and `finish` must agree on it.
 
-use core::mem::offset_of;
-
-use super::intrinsics::global;
-use super::part::Source;
+use super::each::each;
+use super::intrinsics::{global, thread};
+use super::source::Source;
 use crate::NONE;
 use crate::edit::{BANNED, Edits, is_valid};
-use crate::launch::{Address, RawPair, SlotTable, Step, slot_index};
+use crate::launch::{
+    Address, FINISH_THREADS, RawPair, Rows, SCAN_WARP_GROUPS, SlotTable, StepArgs, slot_index,
+};
 use crate::outcome::Status;
 use crate::plan::Task;
 use crate::rank::Key;
-use crate::slot::{Header, Settings, Slot, SlotMut, State};
+use crate::slot::{Header, Slot, SlotMut};
 
 impl<T> Address<T> {
     /// # Safety
@@ -23,20 +24,21 @@ impl<T> Address<T> {
     }
 }
 
-/// The slots of a launch. An index must be at most `count`, which is the plain slot's.
 impl SlotTable {
+    /// A slot's words. The plain slot, whose index is `count`, has none.
     #[inline(always)]
     fn block(&self, index: u32) -> *mut [u32] {
         let words = self.layout.words as usize;
         core::ptr::slice_from_raw_parts_mut(
             self.words.offset(index as usize * words).0 as *mut u32,
-            words,
+            if index < self.count { words } else { 0 },
         )
     }
 
     /// # Safety
     ///
-    /// Nothing may write the slot while the view is used, and [`Slot::new_unchecked`] limits its use.
+    /// `index` must be at most `count`, and nothing may write the slot while the view is used.
+    /// [`Slot::new_unchecked`] limits its use.
     #[inline(always)]
     pub(super) unsafe fn view<'a>(&'a self, index: u32, header: &'a Header) -> Slot<'a> {
         // SAFETY: the caller's promise.
@@ -45,18 +47,27 @@ impl SlotTable {
 
     /// # Safety
     ///
-    /// Nothing else may touch the slot while the view is used, and [`SlotMut::new_unchecked`] limits
-    /// its use.
+    /// `index` must be below `count`, and nothing else may touch the slot while the view is used.
+    /// [`SlotMut::new_unchecked`] limits its use.
     #[inline(always)]
     pub(super) unsafe fn view_mut(&self, index: u32) -> SlotMut<'_> {
         // SAFETY: the caller's promise.
-        unsafe {
-            SlotMut::new_unchecked(
-                &mut *self.headers.at(index as usize),
-                &self.layout,
-                &mut *self.block(index),
-            )
-        }
+        unsafe { self.view_mut_with(index, &mut *self.headers.at(index as usize)) }
+    }
+
+    /// The same, with a copy of the header that the caller writes back.
+    ///
+    /// # Safety
+    ///
+    /// As for [`view_mut`](Self::view_mut).
+    #[inline(always)]
+    pub(super) unsafe fn view_mut_with<'a>(
+        &'a self,
+        index: u32,
+        header: &'a mut Header,
+    ) -> SlotMut<'a> {
+        // SAFETY: the caller's promise.
+        unsafe { SlotMut::new_unchecked(header, &self.layout, &mut *self.block(index)) }
     }
 }
 
@@ -65,7 +76,7 @@ impl SlotTable {
 /// It never goes in an `Option` or a `Result`, which would keep `step` in local memory.
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
-    pub step: &'a Step,
+    pub step: &'a StepArgs,
     pub index: u32,
     /// The slot's id, which its header must confirm.
     pub slot: u32,
@@ -78,29 +89,47 @@ pub struct Pair<'a> {
 ///
 /// `step` must be as the host builds it, for more than `index` pairs.
 #[inline(always)]
-pub unsafe fn locate(step: &Step, index: u32) -> Result<RawPair, Status> {
-    if step.task == Task::Score {
-        return Ok(RawPair {
-            row: index,
-            slot: step.slots.count,
-        });
-    }
+pub unsafe fn locate(step: &StepArgs, index: u32) -> Result<RawPair, Status> {
+    let (mut row, mut slot, mut has_ended) = (index, step.slots.count, false);
+    let is_given = step.task != Task::Score;
     // SAFETY: each array has an element for every pair.
-    let (pair, has_ended) = unsafe {
-        (
-            *step.pairs.at(index as usize),
-            !step.earlier.is_null() && (*step.earlier.at(index as usize)).is_accepted == 0,
-        )
-    };
-    if (pair.slot == NONE) | has_ended {
-        Err(Status::Skipped)
-    } else if pair.row >= step.logits.count {
-        Err(Status::NoSuchRow)
-    } else if slot_index(pair.slot) >= step.slots.count {
-        Err(Status::NoSuchSlot)
-    } else {
-        Ok(pair)
+    unsafe {
+        if is_given {
+            [row, slot] = global::load_64(step.pairs.offset(index as usize).0);
+        }
+        if !step.earlier.is_null() {
+            has_ended = (*step.earlier.at(index as usize)).is_accepted == 0;
+        }
     }
+    // No sampler has so many slots that a skipped pair's index is in range.
+    let has_slot = !is_given | (slot_index(slot) < step.slots.count);
+    if has_slot & (row < step.logits.count) & !has_ended {
+        Ok(RawPair { row, slot })
+    } else if (slot == NONE) | has_ended {
+        Err(Status::Skipped)
+    } else if row >= step.logits.count {
+        Err(Status::NoSuchRow)
+    } else {
+        Err(Status::NoSuchSlot)
+    }
+}
+
+/// Whether another pair's slot agrees with `slot` in the `bits` of its id.
+///
+/// # Safety
+///
+/// Every thread of a block of `finish` must call this.
+#[inline(always)]
+pub unsafe fn has_rival(step: &StepArgs, slot: u32, bits: u32) -> bool {
+    let (mut other, mut is_found) = (thread::thread_idx_x(), false);
+    while other < thread::grid_dim_x() {
+        thread::do_not_unroll();
+        // SAFETY: there is a pair for each block.
+        let [_, others] = unsafe { global::load_64(step.pairs.offset(other as usize).0) };
+        is_found |= (other != thread::block_idx_x()) & ((others ^ slot) & bits == 0);
+        other += FINISH_THREADS;
+    }
+    thread::sync_threads_count(is_found) != 0
 }
 
 impl<'a> Pair<'a> {
@@ -108,7 +137,7 @@ impl<'a> Pair<'a> {
     ///
     /// `pair` must be what [`locate`] gave.
     #[inline(always)]
-    pub unsafe fn new(step: &'a Step, index: u32, pair: RawPair) -> Self {
+    pub unsafe fn new(step: &'a StepArgs, index: u32, pair: RawPair) -> Self {
         Self {
             step,
             index,
@@ -124,32 +153,27 @@ impl<'a> Pair<'a> {
         unsafe { self.step.slots.headers.at(slot_index(self.slot) as usize) }
     }
 
-    /// The header's features, id, mask flag and number of entries, in two loads. The other fields
-    /// are blank. No launch that calls this writes a header.
+    /// A copy of the header, in registers. If `NOW`, all of it is loaded at once. Otherwise each
+    /// field is loaded once it is needed, if ever.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may be writing it.
     #[inline(always)]
-    pub fn outline(&self) -> Header {
-        const FEATURES: usize = offset_of!(Header, settings.features);
-        const STATE: usize = offset_of!(Header, state);
-        const _: () = assert!((FEATURES | STATE).is_multiple_of(16) && offset_of!(State, id) == 0);
-        const _: () = assert!(offset_of!(State, entries) == 4 && offset_of!(State, has_mask) == 8);
-        // SAFETY: both loads are aligned, and lie within the header.
-        let ([features, ..], [id, entries, has_mask, _]) = unsafe {
-            (
-                global::load_128::<{ FEATURES as u32 }>(self.header() as u64),
-                global::load_128::<{ STATE as u32 }>(self.header() as u64),
-            )
-        };
-        Header {
-            settings: Settings {
-                features,
-                ..Settings::PLAIN
-            },
-            state: State {
-                id,
-                entries,
-                has_mask,
-                ..State::default()
-            },
+    pub unsafe fn load_header<const NOW: bool>(&self) -> Header {
+        let quads = self.header().cast::<[u32; 4]>();
+        // SAFETY: the caller's promise. A header is nine aligned quads, and any bits make one.
+        unsafe {
+            let load = #[inline(always)]
+            |index| {
+                if NOW {
+                    global::load_quad_now(quads.add(index))
+                } else {
+                    global::load_quad(quads.add(index))
+                }
+            };
+            let [a, b, c, d, e, f, g, h] = each!(|i in 8| load(i));
+            core::mem::transmute([a, b, c, d, e, f, g, h, load(8)])
         }
     }
 
@@ -168,15 +192,25 @@ impl<'a> Pair<'a> {
     #[inline(always)]
     pub fn processed(&self) -> Option<Source> {
         let row = self.optional(self.step.processed_rows);
+        let rows = Rows::staged(self.step.processed, self.step.vocab, NONE);
         // SAFETY: the host assigned the row, and staged it in an earlier launch.
-        (row != NONE).then(|| unsafe { Source::new(&self.step.processed, row, self.step.vocab) })
+        (row != NONE).then(|| unsafe { Source::new(&rows, row, self.step.vocab) })
     }
 
     /// The pair's part of an array of [`Summaries`](crate::launch::Summaries).
     #[inline(always)]
     pub fn by_group<T>(&self, array: Address<T>) -> *mut T {
-        // SAFETY: each has that many elements for every pair.
-        unsafe { array.at(self.index as usize * self.step.groups as usize) }
+        array
+            .offset(self.index as usize * self.step.groups as usize)
+            .0 as *mut T
+    }
+
+    /// The pair's part of [`Summaries::counts`](crate::launch::Summaries::counts).
+    #[inline(always)]
+    pub fn counts(&self) -> *mut u32 {
+        let pitch = (self.step.groups / SCAN_WARP_GROUPS) as usize;
+        // SAFETY: the array has that many elements for every pair.
+        unsafe { self.step.summaries.counts.at(self.index as usize * pitch) }
     }
 
     /// Room for the edited key of each of the slot's entries.

@@ -2,10 +2,14 @@
 //!
 //! Four neighbouring lanes read a group, so that each load fetches 64 adjacent bytes for it.
 
-use super::intrinsics::{float, global};
+use core::hint::select_unpredictable;
+
+use super::each::{each, tree};
+use super::intrinsics::{float, global, integer, thread};
 use crate::GROUP;
 use crate::edit::{BANNED, add_bias};
-use crate::launch::{Dtype, Rows};
+use crate::mass::Weigher;
+use crate::rank::Key;
 use crate::slot::Slot;
 
 /// Lanes that share a group.
@@ -15,56 +19,21 @@ pub const LEN: usize = (GROUP / LANES) as usize;
 /// A bit for each of them.
 pub const ALL: u32 = (1 << LEN) - 1;
 
-/// An array whose elements are spelt out, so that it never needs an address. It has a part's
-/// length unless another is given.
-macro_rules! each {
-    (|$index:ident| $element:expr) => {
-        each!(@ $index $element; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
-    };
-    (|$index:ident in 8| $element:expr) => {
-        each!(@ $index $element; 0 1 2 3 4 5 6 7)
-    };
-    (|$index:ident in 4| $element:expr) => {
-        each!(@ $index $element; 0 1 2 3)
-    };
-    (@ $index:ident $element:expr; $($value:literal)*) => {
-        [$({
-            let $index: usize = $value;
-            $element
-        }),*]
-    };
-}
-pub(super) use each;
-
-/// One row in global memory.
-#[derive(Clone, Copy)]
-pub struct Source {
-    start: u64,
-    dtype: Dtype,
-    vocab: u32,
-}
-
 /// Which tokens a part holds: four runs of four.
 #[derive(Clone, Copy)]
 pub struct Members {
-    first: u32,
+    pub first: u32,
     /// From the first run to the second, and from the third to the fourth.
-    gap: u32,
+    pub gap: u32,
 }
 
 impl Members {
-    /// A part whose first member is `id`.
+    /// The first part of a row of f32, or of halves.
     #[inline(always)]
-    pub fn lone(id: u32) -> Self {
-        Self { first: id, gap: 0 }
-    }
-
-    /// The earlier of two parts of one lane.
-    #[inline(always)]
-    pub fn at_most(self, last: Self) -> Self {
+    pub const fn first_of(is_f32: bool) -> Self {
         Self {
-            first: self.first.min(last.first),
-            ..self
+            first: 0,
+            gap: if is_f32 { 16 } else { 4 },
         }
     }
 
@@ -74,7 +43,7 @@ impl Members {
     }
 
     #[inline(always)]
-    fn offset(self, member: u32) -> u32 {
+    pub const fn offset(self, member: u32) -> u32 {
         member % 4 + member / 4 % 2 * self.gap + member / 8 * (GROUP / 2)
     }
 
@@ -105,158 +74,76 @@ impl Members {
     }
 }
 
-/// `logits[member]`. Indexing would put the array in local memory.
-#[inline(always)]
-pub fn pick(logits: &[f32; LEN], member: u32) -> f32 {
-    let halve = |values: [f32; LEN], bit: u32| {
-        each!(|i| core::hint::select_unpredictable(
-            member & bit == 0,
-            values[2 * i % LEN],
-            values[(2 * i + 1) % LEN]
-        ))
-    };
-    halve(halve(halve(halve(*logits, 1), 2), 4), 8)[0]
+/// A thread's 16 logits as f32, and which tokens they are.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub members: Members,
+    pub logits: [f32; LEN],
 }
 
-/// A part as it lies in memory: 16 words of f32, or 8 of two halves each.
-pub type Packed = [u32; LEN];
-
-impl Source {
-    /// # Safety
-    ///
-    /// `rows` must have that row, with `vocab` logits that nothing writes during the launch.
+impl Part {
     #[inline(always)]
-    pub unsafe fn new(rows: &Rows, row: u32, vocab: u32) -> Self {
-        Self {
-            start: rows.start.0 + u64::from(row) * rows.pitch,
-            dtype: rows.dtype,
-            vocab,
-        }
+    pub fn group(&self) -> u32 {
+        self.members.group()
     }
 
+    /// Bans the members whose bits are 0.
     #[inline(always)]
-    pub fn dtype(&self) -> Dtype {
-        self.dtype
+    pub fn keep(&mut self, bits: u32) {
+        self.logits = each!(|i| select_unpredictable(bits & 1 << i != 0, self.logits[i], BANNED));
     }
 
-    /// The same row, with its type as a constant that the compiler can fold.
+    /// A bit for each member whose logit is at least `least`.
     #[inline(always)]
-    pub fn assume(self, dtype: Dtype) -> Self {
-        Self { dtype, ..self }
+    pub fn reaching(&self, least: f32) -> u32 {
+        float::reaching(&self.logits, least)
     }
 
-    /// What `lane`, from 0 to 3, holds of `group`.
+    /// A bit for each member that `cut` keeps.
     #[inline(always)]
-    pub fn members(&self, group: u32, lane: u32) -> Members {
-        let (per_load, gap) = if self.dtype == Dtype::F32 {
-            (4, 16)
-        } else {
-            (8, 4)
-        };
-        Members {
-            first: group * GROUP + lane * per_load,
-            gap,
-        }
-    }
-
-    /// Whether `group`, and all before it, can be [loaded whole](Self::load_whole).
-    #[inline(always)]
-    pub fn has_whole(&self, group: u32) -> bool {
-        self.start.is_multiple_of(16) & (group < self.vocab / GROUP)
-    }
-
-    /// # Safety
-    ///
-    /// [`has_whole`](Self::has_whole) must hold for their group.
-    #[inline(always)]
-    pub unsafe fn load_whole(&self, members: Members) -> Packed {
-        let address = self.start + u64::from(members.first) * self.dtype.size() as u64;
-        // SAFETY: the group lies within the row, which is aligned and not written.
-        let loads = unsafe {
-            let (a, b) = (
-                global::load_128::<0>(address),
-                global::load_128::<64>(address),
+    pub fn kept_by(&self, cut: Key) -> u32 {
+        let mut bits = self.reaching(cut.least_logit_in(self.group()));
+        // Only in one group can the cut fall between tied tokens.
+        if (self.group() == cut.id() / GROUP) & (cut.id() % GROUP != GROUP - 1) {
+            for_each_bit(
+                bits,
+                #[inline(always)]
+                |member| bits ^= u32::from(self.key(member) < cut) << member,
             );
-            if self.dtype == Dtype::F32 {
-                [
-                    a,
-                    b,
-                    global::load_128::<128>(address),
-                    global::load_128::<192>(address),
-                ]
-            } else {
-                [a, b, a, b]
-            }
-        };
-        each!(|i| loads[i / 4][i % 4])
-    }
-
-    /// Loads the members one by one, with bans past the end of the row.
-    #[inline(always)]
-    pub fn load_ragged(&self, members: Members) -> Packed {
-        let left = self.vocab.saturating_sub(members.first);
-        macro_rules! member {
-            ($type:ty, $dtype:expr, $index:expr, $banned:expr) => {{
-                let offset = self.assume($dtype).members(0, 0).offset($index as u32);
-                let first = (self.start as *const $type).wrapping_add(members.first as usize);
-                if offset < left {
-                    // SAFETY: the member lies within the row.
-                    u32::from(unsafe { *first.add(offset as usize) })
-                } else {
-                    $banned
-                }
-            }};
         }
-        if self.dtype == Dtype::F32 {
-            return each!(|i| member!(u32, Dtype::F32, i, BANNED.to_bits()));
-        }
-        let banned = if self.dtype == Dtype::F16 {
-            0xfc00
-        } else {
-            BANNED.to_bits() >> 16
+        bits
+    }
+
+    /// A member's key. Indexing the logits would put them in local memory.
+    #[inline(always)]
+    pub fn key(&self, member: u32) -> Key {
+        let halve = |values: [f32; LEN], bit: u32| {
+            each!(|i| select_unpredictable(
+                member & bit == 0,
+                values[2 * i % LEN],
+                values[(2 * i + 1) % LEN]
+            ))
         };
-        let halves = each!(|i| member!(u16, Dtype::F16, i, banned));
-        each!(|i| halves[2 * i % LEN] | halves[(2 * i + 1) % LEN] << 16)
+        let logit = halve(halve(halve(halve(self.logits, 1), 2), 4), 8)[0];
+        Key::new(logit, self.members.id(member))
     }
 
+    /// The sum of the shares of the members whose bits are 1.
     #[inline(always)]
-    pub fn widen(&self, words: Packed) -> [f32; LEN] {
-        match self.dtype {
-            Dtype::F32 => each!(|i| f32::from_bits(words[i])),
-            Dtype::F16 => each!(|i| float::widen_f16x2(words[i / 2])[i % 2]),
-            Dtype::Bf16 => each!(|i| f32::from_bits(if i.is_multiple_of(2) {
-                words[i / 2] << 16
-            } else {
-                words[i / 2] & 0xffff_0000
-            })),
-        }
+    pub fn shares(&self, bits: u32, weigher: Weigher, group_max: f32) -> u32 {
+        let shares = each!(|i| weigher.share(self.logits[i], group_max));
+        let chosen = each!(|i| select_unpredictable(bits & 1 << i != 0, shares[i], 0));
+        tree(chosen, u32::wrapping_add)
     }
+}
 
-    #[inline(always)]
-    pub fn load(&self, members: Members) -> [f32; LEN] {
-        self.widen(if self.has_whole(members.group()) {
-            // SAFETY: the condition is the one required.
-            unsafe { self.load_whole(members) }
-        } else {
-            self.load_ragged(members)
-        })
-    }
-
-    /// One logit.
-    ///
-    /// # Safety
-    ///
-    /// `id` must be within the vocabulary.
-    #[inline(always)]
-    pub unsafe fn logit(&self, id: u32) -> f32 {
-        // SAFETY: the caller's promise.
-        let word = unsafe {
-            if self.dtype == Dtype::F32 {
-                *(self.start as *const u32).add(id as usize)
-            } else {
-                (*(self.start as *const u16).add(id as usize)).into()
-            }
-        };
-        self.widen([word; LEN])[0]
+/// Calls `visit` with the index of each bit that is 1.
+#[inline(always)]
+pub fn for_each_bit(mut bits: u32, mut visit: impl FnMut(u32)) {
+    while bits != 0 {
+        thread::do_not_unroll();
+        let index = integer::highest_bit(bits);
+        bits ^= 1 << index;
+        visit(index);
     }
 }

@@ -1,114 +1,123 @@
 //! A block's passes, offered to the shared plan of a step.
 
-use super::block::{Block, LUCK, MAXIMA, THREADS, strided};
-use super::intrinsics::{shared, thread};
-use super::leaders::Leaders;
-use super::list;
+use core::hint::select_unpredictable;
+
+use super::block::{Block, THREADS, strided};
+use super::each::each;
+use super::intrinsics::thread;
+use super::maxima::{self, Fetch};
+use super::memory::LIST;
 use super::pair::Pair;
-use super::part::{Source, each};
-use super::view::{Quad, View};
+use super::source::Source;
+use super::view::{Reach, View};
+use super::{floor, list, race, radix, sums, top_p};
 use crate::GROUP;
 use crate::edit::{BANNED, Edits};
-use crate::launch::CACHED_GROUPS;
-use crate::mass::{Mass, Weigher, mass};
-use crate::noise::Luck;
+use crate::mass::{Mass, Weigher};
+use crate::math::truncate;
 use crate::outcome::{Kept, TopToken};
 use crate::plan::{Crossing, LIST_CAPACITY, Measure, Prospects, RoughMass, Row, Sweep};
 use crate::race::{Race, Runner};
 use crate::rank::{Key, Span};
 use crate::slot::Slot;
 
+/// One pair's row, as a block of `finish` works on it.
 pub struct BlockRow<'a> {
-    pair: Pair<'a>,
-    block: Block,
-    view: View<'a>,
-    /// The maxima as `scan` wrote them, without the entries.
-    scanned: *const f32,
-    /// The sums of shares that go with those, or null.
-    shares: *const u32,
-    leaders: Leaders,
+    pub pair: Pair<'a>,
+    pub block: Block,
+    pub view: View<'a>,
+    /// The view shows the model's own row, in place of the edited one.
+    is_raw: bool,
+    /// A race also lists the tokens with at least this logit, which spares a sweep for them.
+    pub race_floor: f32,
+    /// How many tokens the last race left in the list, or 0 if it could not list all at once.
+    pub raced: u32,
 }
 
 impl<'a> BlockRow<'a> {
+    /// Loads the maxima. `processed` is the pair's, and `is_long` says that there are more than
+    /// `CACHED_GROUPS`. They are arguments so that a caller who knows them can give constants.
+    ///
     /// # Safety
     ///
-    /// `scan` must have summarised the pair, whose slot is `slot`, and the whole block must use the
-    /// row alike.
+    /// `scan` must have summarised the pair, whose slot is `slot`, and `fetch` must be for those
+    /// maxima. The whole block must use the row alike, and only as [`Row`] describes: with tokens
+    /// that the row has, and places that the list holds.
     #[inline(always)]
-    pub unsafe fn new(pair: Pair<'a>, slot: Slot<'a>) -> Self {
-        let (step, processed) = (pair.step, pair.processed());
-        let (groups, edits) = (step.groups, Edits::new(slot, processed.is_some()));
-        let view = View {
+    pub unsafe fn new(
+        pair: Pair<'a>,
+        slot: Slot<'a>,
+        processed: Option<Source>,
+        block: Block,
+        fetch: Fetch,
+        is_long: bool,
+    ) -> Self {
+        let step = pair.step;
+        let edits = Edits::new(slot, processed.is_some());
+        let mut view = View {
             source: processed.unwrap_or(pair.model),
             edits,
             applies_edits: edits.has_any(),
-            groups,
-            maxima: if groups <= CACHED_GROUPS {
-                shared::pointer(MAXIMA as usize).cast()
-            } else {
-                pair.by_group(step.summaries.long_maxima)
-            },
+            entries: slot.header.state.entries,
+            groups: step.groups,
+            long_maxima: is_long.then_some(pair.by_group(step.summaries.long_maxima)),
             entry_keys: pair.entry_keys(),
+            max: BANNED,
         };
-        let is_weighed = step.task.weighs_edited(&slot.header.settings);
+        // SAFETY: the caller's promise.
+        view.max = unsafe { maxima::load(&block, fetch, &view) };
         Self {
             pair,
-            block: Block::new(),
+            block,
             view,
-            scanned: pair.by_group(step.summaries.maxima),
-            shares: if is_weighed {
-                pair.by_group(step.summaries.shares)
-            } else {
-                core::ptr::null()
-            },
-            leaders: Leaders::NONE,
+            is_raw: false,
+            race_floor: f32::INFINITY,
+            raced: 0,
         }
     }
 
+    /// Loads the maxima again, after a change of view.
     #[inline(always)]
-    fn luck(&self) -> *mut u8 {
-        if self.view.groups <= CACHED_GROUPS {
-            shared::pointer(LUCK as usize)
+    fn reload(&mut self) {
+        thread::sync_threads();
+        // SAFETY: `scan` wrote those maxima, and the barrier ends all use of the earlier ones.
+        unsafe {
+            let fetch = Fetch::start(&self.block, self.scanned(), self.view.groups);
+            self.view.max = maxima::load(&self.block, fetch, &self.view);
+        }
+    }
+
+    /// The maxima as `scan` wrote them, without the entries.
+    #[inline(always)]
+    pub fn scanned(&self) -> *const f32 {
+        let (summaries, edits) = (&self.pair.step.summaries, &self.view.edits);
+        let differs = self.is_raw & (edits.has_any() | edits.is_processed);
+        self.pair.by_group(if differs {
+            summaries.raw_maxima
         } else {
-            self.pair.by_group(self.pair.step.summaries.long_luck)
-        }
+            summaries.maxima
+        })
     }
 
+    /// The sums of shares that go with those maxima, if `scan` weighed the row.
     #[inline(always)]
-    fn token_mass(&self, weigher: Weigher) -> impl Fn(Key) -> Mass + use<'a> {
-        let (view, max) = (self.view, self.max());
-        #[inline(always)]
-        move |key| weigher.mass(key.logit(), view.group_max(key.id() / GROUP), max)
-    }
-
-    /// Scores a token.
-    #[inline(always)]
-    fn runner(pair: &Pair, slot: Slot, race: &Race, key: Key) -> Runner {
-        let in_draft = #[inline(always)]
-        || {
-            race.residual.map_or(
-                BANNED,
-                #[inline(always)]
-                |residual| draft_logit(pair, slot, key.id(), &residual.draft),
-            )
+    pub fn scanned_shares(&self) -> Option<*const [u32; 4]> {
+        let (step, settings) = (self.pair.step, &self.view.edits.slot.header.settings);
+        let array = if self.is_raw {
+            step.summaries.raw_shares
+        } else {
+            step.summaries.shares
         };
-        race.runner(key, race.noise.ln_exponential(key.id()), in_draft)
+        (self.is_raw | step.task.weighs_edited(settings))
+            .then_some(self.pair.by_group(array).cast_const().cast())
     }
-}
 
-#[inline(always)]
-fn draft_logit(pair: &Pair, slot: Slot, id: u32, draft: &Kept) -> f32 {
-    let step = pair.step;
-    // SAFETY: the plan asks only where there is a draft token, and the host has checked its row.
-    let logit = unsafe {
-        Source::new(
-            &step.draft_logits,
-            (*step.draft_pairs.at(pair.index as usize)).row,
-            step.vocab,
-        )
-        .logit(id)
-    };
-    Edits::described(slot, draft).apply(logit, id)
+    /// Whether `scan` counted the tokens that can be drawn.
+    #[inline(always)]
+    pub fn has_scanned_counts(&self) -> bool {
+        let (task, settings) = (self.pair.step.task, &self.view.edits.slot.header.settings);
+        !self.is_raw & task.weighs_edited(settings) & task.describes(settings)
+    }
 }
 
 impl Row for BlockRow<'_> {
@@ -118,7 +127,7 @@ impl Row for BlockRow<'_> {
     fn summarise(&mut self, holds_end: bool) -> f32 {
         if holds_end != self.view.edits.holds_end {
             self.view.edits.holds_end = holds_end;
-            // SAFETY: the last summary's barrier ended all use of the keys, and threads take different ones.
+            // SAFETY: the last load's barrier ended all use of the keys, and threads take different ones.
             unsafe {
                 self.pair.edit_entries(
                     &self.view.source,
@@ -127,31 +136,26 @@ impl Row for BlockRow<'_> {
                     THREADS,
                 )
             };
+            self.reload();
         }
-        self.leaders = Leaders::load(&mut self.block, self.view, self.scanned);
         self.max()
     }
 
     #[inline(always)]
     fn summarise_raw(&mut self) -> f32 {
-        let summaries = &self.pair.step.summaries;
-        self.shares = self.pair.by_group(summaries.raw_shares);
-        if self.is_edited() {
-            self.view = View {
-                source: self.pair.model,
-                applies_edits: false,
-                ..self.view
-            };
-            self.scanned = self.pair.by_group(summaries.raw_maxima);
-            thread::sync_threads();
-            self.leaders = Leaders::load(&mut self.block, self.view, self.scanned);
+        let is_edited = self.is_edited();
+        self.is_raw = true;
+        (self.view.source, self.view.applies_edits, self.view.entries) =
+            (self.pair.model, false, 0);
+        if is_edited {
+            self.reload();
         }
         self.max()
     }
 
     #[inline(always)]
     fn max(&self) -> f32 {
-        self.leaders.best.logit()
+        self.view.max
     }
 
     #[inline(always)]
@@ -172,81 +176,53 @@ impl Row for BlockRow<'_> {
 
     #[inline(always)]
     fn draft_logit(&self, id: u32, draft: &Kept) -> f32 {
-        draft_logit(&self.pair, self.view.edits.slot, id, draft)
+        race::draft_logit(&self.pair, self.view.edits.slot, id, draft)
     }
 
+    /// The first group that has the largest maximum holds the token, so only that one is opened.
     #[inline(always)]
     fn first(&mut self) -> Key {
-        let mut first = Key(0);
-        self.view.sweep_kept(
-            &mut self.block,
-            self.leaders.best,
-            #[inline(always)]
-            |key| first = first.max(key),
-        );
-        self.block.reduce(first, Key::max)
+        // An index is exact as an f32, and the least is the largest once negated.
+        let (max, mut negated) = (self.max(), f32::MIN);
+        strided!(self.block, quad < self.view.groups / 4, {
+            let (maxima, first) = (self.view.quad_maxima(quad), -((4 * quad) as f32));
+            each!(|i in 4| negated = negated.max(select_unpredictable(maxima[i] == max, first - i as f32, f32::MIN)));
+        });
+        let id = truncate(-self.block.max(negated)) * GROUP + self.block.thread;
+        let is_best =
+            (self.block.thread < GROUP) & (id < self.pair.step.vocab) && self.logit(id) == max;
+        Key::new(
+            max,
+            truncate(
+                -self
+                    .block
+                    .max(if is_best { -(id as f32) } else { f32::MIN }),
+            ),
+        )
     }
 
     #[inline(always)]
     fn floor(&mut self, k: u32) -> Key {
-        self.leaders.floor(&mut self.block, self.view, k)
+        floor::floor(&mut self.block, &self.view, k)
     }
 
     #[inline(always)]
     fn count(&mut self, cut: Key) -> u32 {
-        let mut count = 0;
-        self.view.sweep_kept(
-            &mut self.block,
-            cut,
-            #[inline(always)]
-            |_| count += 1,
-        );
-        self.block.reduce(count, |a, b| a + b)
+        sums::count(self, cut)
     }
 
     #[inline(always)]
     fn mass(&mut self, cut: Key, weigher: Weigher) -> Mass {
-        let (view, scanned, max, mut total) = (self.view, self.scanned, self.max(), 0);
-        // The sums from `scan` hold for each group whose maximum no entry has raised.
-        let has_sums = (cut == Key::FINITE) & !self.shares.is_null();
-        let is_summed = #[inline(always)]
-        |group: u32| {
-            // SAFETY: `scan` wrote a maximum for every group.
-            view.entries() == 0 || view.group_max(group) == unsafe { *scanned.add(group as usize) }
-        };
-        if has_sums {
-            strided!(self.block, quad < view.groups / 4, {
-                // SAFETY: `scan` wrote a sum for every group, in an aligned array.
-                let (shares, maxima) = (
-                    unsafe { (*self.shares.cast::<Quad<u32>>().add(quad as usize)).0 },
-                    view.quad_maxima(quad),
-                );
-                each!(|i in 4| {
-                    let shares = if is_summed(4 * quad + i as u32) { shares[i] } else { 0 };
-                    total += mass(shares, weigher.group_weight(maxima[i], max));
-                });
-            });
+        sums::mass_of(self, cut, weigher)
+    }
+
+    #[inline(always)]
+    fn top_p_cut(&mut self, weigher: Weigher, top_p: f32) -> Option<Key> {
+        if self.view.long_maxima.is_some() {
+            return None;
         }
-        if !has_sums || view.entries() != 0 {
-            let (token_mass, cut_logit) = (self.token_mass(weigher), cut.logit());
-            let least = #[inline(always)]
-            |group| {
-                if has_sums && is_summed(group) {
-                    f32::INFINITY
-                } else {
-                    cut_logit
-                }
-            };
-            view.sweep(
-                &mut self.block,
-                cut,
-                least,
-                true,
-                #[inline(always)]
-                |key| total += token_mass(key),
-            );
-        }
-        self.block.reduce(total, |a, b| a + b)
+        let total = self.mass(Key::FINITE, weigher);
+        Some(top_p::tally(self, weigher, top_p, total)?.cut)
     }
 
     /// The exact total is at hand, so a rough one would save nothing.
@@ -257,70 +233,89 @@ impl Row for BlockRow<'_> {
 
     #[inline(always)]
     fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing> {
-        let (view, max) = (self.view, self.max());
-        list::clear_bins(&self.block);
-        view.sweep_kept(
-            &mut self.block,
-            span.low,
-            #[inline(always)]
-            |key| {
-                if key <= span.high {
-                    let mass = match measure {
-                        Measure::Count => 1,
-                        Measure::Mass(weigher) => {
-                            weigher.mass(key.logit(), view.group_max(key.id() / GROUP), max)
-                        }
-                    };
-                    list::add_to_bin(span.bin_of(key), mass);
-                }
-            },
-        );
-        list::find_crossing(&mut self.block, goal)
+        radix::cross(&mut self.block, &self.view, span, measure, goal)
     }
 
     #[inline(always)]
     fn gather(&mut self, span: Span) -> Option<u32> {
-        let places = self.block.listed;
-        self.view.sweep_kept(
+        let (places, has_top) = (self.block.listed, span.high == Key::new(self.max(), 0));
+        // A span within one logit is a range of ids.
+        let is_tied = !has_top & (span.low.logit() == span.high.logit());
+        self.view.sweep(
             &mut self.block,
-            span.low,
+            Reach::Narrow,
+            (),
             #[inline(always)]
-            |key| {
-                if key <= span.high {
-                    list::put(places.next(), key);
+            |group, max| {
+                let is_outside = (group < span.high.id() / GROUP) | (group > span.low.id() / GROUP);
+                (max >= span.low.least_logit_in(group)) & !(is_tied & is_outside)
+            },
+            #[inline(always)]
+            |_, part| {
+                let mut bits = part.kept_by(span.low);
+                if !has_top {
+                    bits &= !part.kept_by(span.high.ahead());
+                }
+                if bits != 0 {
+                    // SAFETY: this is within the sweep's barriers.
+                    unsafe { list::append(places, part, bits) };
+                }
+            },
+            #[inline(always)]
+            |_, key| {
+                if (key >= span.low) & (has_top | (key <= span.high)) {
+                    // SAFETY: as above.
+                    unsafe { list::append_key(places, key) };
                 }
             },
         );
-        Some(self.block.listed.take()).filter(|&len| len <= LIST_CAPACITY)
+        // SAFETY: the sweep ended with a barrier.
+        Some(unsafe { self.block.listed.take() }).filter(|&len| len <= LIST_CAPACITY)
     }
 
     #[inline(always)]
     fn sort(&mut self, len: u32, _: u32) {
-        list::sort(&self.block, len);
+        // SAFETY: `gather` listed that many, and ended with a barrier.
+        unsafe { list::sort(&self.block, len) };
     }
 
     #[inline(always)]
     fn listed(&self, place: u32) -> Key {
-        list::get(place)
+        // SAFETY: `new` was promised that the list holds the place, and a barrier ends each change.
+        unsafe { LIST.get(place) }
+    }
+
+    /// A barrier counts for the whole block at once, which is quicker than a search.
+    #[inline(always)]
+    fn listed_within(&self, len: u32, cut: Key) -> u32 {
+        let mut within = 0;
+        loop {
+            thread::do_not_unroll();
+            let place = within + self.block.thread;
+            let count = thread::sync_threads_count(place < len && self.listed(place) >= cut);
+            within += count;
+            if count < THREADS {
+                return within;
+            }
+        }
     }
 
     #[inline(always)]
     fn list_mass(&mut self, len: u32, weigher: Weigher) -> Mass {
-        let (token_mass, mut total) = (self.token_mass(weigher), 0);
+        let mut total = 0;
         strided!(self.block, place < len, {
-            total += token_mass(list::get(place))
+            total += self.view.token_mass(self.listed(place), weigher);
         });
-        self.block.reduce_first(len, total, |a, b| a + b)
+        self.block.sum_mass(total)
     }
 
     #[inline(always)]
     fn list_within(&mut self, len: u32, weigher: Weigher, limit: Mass) -> u32 {
-        let token_mass = self.token_mass(weigher);
         let (mut start, mut before, mut within) = (0, 0, 0);
         while start < len && before < limit {
             let place = start + self.block.thread;
             let own = if place < len {
-                token_mass(list::get(place))
+                self.view.token_mass(self.listed(place), weigher)
             } else {
                 0
             };
@@ -333,74 +328,24 @@ impl Row for BlockRow<'_> {
 
     #[inline(always)]
     fn race_list(&mut self, len: u32, race: &Race) -> Runner {
-        let mut best = Runner::NOBODY;
-        strided!(self.block, place < len, {
-            best = best.better(Self::runner(
-                &self.pair,
-                self.view.edits.slot,
-                race,
-                list::get(place),
-            ));
-        });
-        self.block.reduce_first(len, best, Runner::better)
+        race::race_list(self, len, race)
     }
 
     #[inline(always)]
     fn prospects(&mut self, race: &Race) -> Prospects {
-        let (mut best_lead, mut weight) = (BANNED, 0.0);
-        strided!(self.block, quad < self.view.groups / 4, {
-            let luck = Luck::of_quad(race.noise.high_words(quad));
-            // SAFETY: there is a byte for every group, and this quad's are this thread's.
-            unsafe { *self.luck().cast::<u32>().add(quad as usize) = luck };
-            let maxima = self.view.quad_maxima(quad);
-            each!(|i in 4| if maxima[i] >= race.cut.logit() {
-                best_lead = best_lead.max(race.best_lead(maxima[i], Luck((luck >> (8 * i)) as u8)));
-                weight += race.weigher.rough_weight(maxima[i], race.max);
-            });
-        });
-        let (best_lead, weight) = self.block.reduce((best_lead, weight), |a: (f32, f32), b| {
-            (a.0.max(b.0), a.1 + b.1)
-        });
-        Prospects { best_lead, weight }
+        race::prospects(self, race)
     }
 
     #[inline(always)]
     fn race_from(&mut self, lead: f32, race: &Race) -> Runner {
-        let (pair, slot, luck, places) = (
-            self.pair,
-            self.view.edits.slot,
-            self.luck(),
-            self.block.listed,
-        );
-        // SAFETY: `prospects` wrote every group's luck before its barrier.
-        let least = #[inline(always)]
-        |group: u32| race.least_logit(lead, Luck(unsafe { *luck.add(group as usize) }));
-        // Listing the hopefuls first spreads them over the threads.
-        let mut best = Runner::NOBODY;
-        self.view.sweep(
-            &mut self.block,
-            race.cut,
-            least,
-            false,
-            #[inline(always)]
-            |key| {
-                if !list::put(places.next(), key) {
-                    best = best.better(Self::runner(&pair, slot, race, key));
-                }
-            },
-        );
-        let len = self.block.listed.take().min(LIST_CAPACITY);
-        strided!(self.block, place < len, {
-            best = best.better(Self::runner(&pair, slot, race, list::get(place)))
-        });
-        self.block.reduce_first(len, best, Runner::better)
+        race::race_from(self, lead, race)
     }
 
     #[inline(always)]
     fn report_top(&mut self, len: u32, kept: &Kept) {
         let step = self.pair.step;
         strided!(self.block, place < len, {
-            let key = list::get(place);
+            let key = self.listed(place);
             let index = self.pair.index as usize * step.top_pitch as usize + place as usize;
             // SAFETY: the host admits no more logprobs than the pitch.
             unsafe {

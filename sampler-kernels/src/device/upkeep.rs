@@ -1,7 +1,7 @@
 //! The kernels beside a step: copying rows out for the caller, and changing a slot.
 
 use super::intrinsics::thread;
-use super::part::Source;
+use super::source::Source;
 use crate::edit::{EditPoint, Edits};
 use crate::launch::{Change, MAP_THREADS, Staging, Update, slot_index};
 
@@ -9,7 +9,7 @@ use crate::launch::{Change, MAP_THREADS, Staging, Update, slot_index};
 ///
 /// `staging` must be as the host builds it, on a grid that covers a row by the staged rows.
 #[unsafe(no_mangle)]
-unsafe extern "ptx-kernel" fn stage(staging: Staging) {
+unsafe extern "ptx-kernel" fn stage_rows(staging: Staging) {
     let (id, row) = (
         thread::block_idx_x() * MAP_THREADS + thread::thread_idx_x(),
         thread::block_idx_y() as usize,
@@ -24,7 +24,7 @@ unsafe extern "ptx-kernel" fn stage(staging: Staging) {
         let slot = staging
             .slots
             .view(index, &*staging.slots.headers.at(index as usize));
-        let edits = match staging.stage {
+        let edits = match staging.point {
             EditPoint::Edited => Edits::described(slot, &*staging.kept.at(row)),
             _ => Edits::new(slot, false),
         };
@@ -35,7 +35,7 @@ unsafe extern "ptx-kernel" fn stage(staging: Staging) {
             .at(row * staging.output.pitch as usize)
             .cast::<f32>()
             .add(id as usize);
-        *value = edits.value_at(staging.stage, logit, id, || *value);
+        *value = edits.value_at(staging.point, logit, id, || *value);
     }
 }
 

@@ -1,152 +1,202 @@
-//! A summarised row, and the sweep by which a block visits the few tokens that matter.
+//! A summarised row, and the sweep by which a block visits the few groups that matter.
 
-use super::block::{Block, QUEUE, THREADS, WINDOW};
-use super::intrinsics::{shared, thread};
-use super::part::{self, ALL, LANES, LEN, Members, Source, each};
+use super::block::{Block, THREADS, strided};
+use super::each::each;
+use super::intrinsics::{global, thread};
+use super::memory::{MAXIMA, QUEUE, WINDOW};
+use super::part::{LANES, Members, Part, for_each_bit};
+use super::source::{Source, Stream};
+use crate::GROUP;
 use crate::edit::Edits;
+use crate::launch::CACHED_GROUPS;
+use crate::mass::{Mass, Weigher, mass};
 use crate::rank::Key;
 
+/// A row whose maxima have been [loaded](super::maxima::load).
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub source: Source,
     pub edits: Edits<'a>,
-    /// Off for the model's own row.
+    /// Whether a dense bias, a mask or entries apply. Never so for the model's own row.
     pub applies_edits: bool,
+    /// How many entries do.
+    pub entries: u32,
     /// Padded to whole tiles.
     pub groups: u32,
-    /// Each group's maximum, entries included. In shared memory, unless the row is very long.
-    pub maxima: *mut f32,
+    /// Where the maxima are kept, if the row is too long for shared memory to hold them.
+    pub long_maxima: Option<*mut f32>,
     /// The edited key of each entry.
     pub entry_keys: *const Key,
+    /// The largest logit, or +inf if one is invalid.
+    pub max: f32,
 }
 
-#[derive(Clone, Copy)]
-#[repr(C, align(16))]
-pub struct Quad<T>(pub [T; 4]);
+/// How many groups a sweep expects to open. It changes only the speed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// A part or two for each thread.
+    Narrow,
+    /// Much of the row.
+    Wide,
+}
 
 impl View<'_> {
-    #[inline(always)]
-    pub fn entries(&self) -> u32 {
-        if self.applies_edits {
-            self.edits.slot.header.state.entries
-        } else {
-            0
-        }
-    }
-
+    /// The maximum of a group of the row, entries included.
     #[inline(always)]
     pub fn group_max(&self, group: u32) -> f32 {
-        // SAFETY: every group has a maximum, and none is written after the summary's last barrier.
-        unsafe { *self.maxima.add(group as usize) }
+        // SAFETY: every group has a maximum, and none is written after the load's last barrier.
+        unsafe {
+            match self.long_maxima {
+                None => MAXIMA.get(group),
+                Some(maxima) => *maxima.add(group as usize),
+            }
+        }
     }
 
     /// The maxima of groups `4 * quad` to `4 * quad + 3`.
     #[inline(always)]
     pub fn quad_maxima(&self, quad: u32) -> [f32; 4] {
         // SAFETY: as for `group_max`. The array is aligned, and padded to whole quads.
-        unsafe { (*self.maxima.cast::<Quad<f32>>().add(quad as usize)).0 }
+        unsafe {
+            match self.long_maxima {
+                None => const { MAXIMA.reused::<[f32; 4]>(0, CACHED_GROUPS / 4) }.get(quad),
+                Some(maxima) => global::load_quad(maxima.cast::<[f32; 4]>().add(quad as usize)),
+            }
+        }
     }
 
-    /// Calls `visit`, on some one thread, for each token that `cut` keeps and whose logit is at
-    /// least its group's `least`. Entries ignore `least` if `visits_entries_anyway`.
+    /// The edited key of one of the entries.
+    #[inline(always)]
+    pub fn entry_key(&self, place: u32) -> Key {
+        // SAFETY: there is a key for each entry, written before the load's barrier.
+        unsafe { *self.entry_keys.add(place as usize) }
+    }
+
+    /// A token's mass.
+    #[inline(always)]
+    pub fn token_mass(&self, key: Key, weigher: Weigher) -> Mass {
+        weigher.mass(key.logit(), self.group_max(key.id() / GROUP), self.max)
+    }
+
+    /// The mass of the members whose bits are 1.
+    #[inline(always)]
+    pub fn part_mass(&self, part: &Part, bits: u32, weigher: Weigher) -> Mass {
+        let max = self.group_max(part.group());
+        mass(
+            part.shares(bits, weigher, max),
+            weigher.group_weight(max, self.max),
+        )
+    }
+
+    /// Calls `visit`, on some one thread, with each edited part of the groups that `opens` accepts,
+    /// given their index and maximum. Tokens with an entry are banned there. Instead `visit_entry`
+    /// gets the key of each, whatever its group. Both update the thread's own `state`.
     ///
     /// A barrier comes before the first visit and after the last.
     #[inline(always)]
-    pub fn sweep(
+    pub fn sweep<S>(
         &self,
         block: &mut Block,
-        cut: Key,
-        least: impl Fn(u32) -> f32,
-        visits_entries_anyway: bool,
-        mut visit: impl FnMut(Key),
-    ) {
-        let (mut window, mut entries) = (0, self.entries());
-        while window < self.groups {
-            self.queue_groups(block, window, cut, &least);
+        reach: Reach,
+        mut state: S,
+        opens: impl Fn(u32, f32) -> bool,
+        visit: impl Fn(&mut S, &Part),
+        visit_entry: impl Fn(&mut S, Key),
+    ) -> S {
+        let mut window = 0;
+        loop {
+            self.queue_groups(block, window, &opens);
             thread::sync_threads();
-            // The threads take the queued groups' parts, and after them an entry each.
-            let parts = block.queued.take() * LANES;
-            let mut item = block.thread;
-            while item < parts + entries {
-                let (members, logits, mut bits);
-                if item < parts {
-                    // SAFETY: the queue is that long, and is not written again before the barrier.
-                    let group =
-                        window + u32::from(unsafe { shared::load_u16::<QUEUE>(item / LANES * 2) });
-                    members = self.source.members(group, item % LANES);
-                    (logits, bits) = self.open(members, least(group));
-                } else {
-                    // SAFETY: there is a key for each entry, written before the summary's barrier.
-                    let key = unsafe { *self.entry_keys.add((item - parts) as usize) };
-                    (members, logits) = (Members::lone(key.id()), [key.logit(); LEN]);
-                    bits = u32::from(
-                        key >= cut
-                            && (visits_entries_anyway || key.logit() >= least(members.group())),
-                    );
+            // SAFETY: the barrier follows the queueing.
+            let parts = unsafe { block.queued.take() } * LANES;
+            // SAFETY: the queue is that long, and is not written again before the barrier.
+            let group_of = |index: u32| window + u32::from(unsafe { QUEUE.get(index / LANES) });
+            let members_of = |group: u32| self.source.members(group, block.thread % LANES);
+            if (reach == Reach::Wide) & !self.applies_edits & self.source.can_stream() {
+                // This loop has no branch, and a round starts the loads of the next.
+                if block.thread < parts {
+                    let (mut stream, mut members) =
+                        (Stream::new(), members_of(group_of(block.thread)));
+                    // SAFETY: the row can be streamed, and queued groups lie within it.
+                    unsafe { stream.load(&self.source, members, true) };
+                    strided!(block, index < parts, {
+                        let part = Part {
+                            members,
+                            logits: stream.widen(&self.source),
+                        };
+                        members = members_of(group_of((index + THREADS).min(parts - 1)));
+                        // SAFETY: as above.
+                        unsafe { stream.load(&self.source, members, index + THREADS < parts) };
+                        visit(&mut state, &part);
+                    });
                 }
-                while bits != 0 {
-                    let member = 31 - bits.leading_zeros();
-                    bits ^= 1 << member;
-                    let key = Key::new(part::pick(&logits, member), members.id(member));
-                    if key >= cut {
-                        visit(key);
-                    }
+            } else {
+                strided!(block, index < parts, {
+                    visit(&mut state, &self.open(members_of(group_of(index))));
+                });
+            }
+            if window == 0 {
+                // The last threads are the likeliest to have had no part.
+                let mut place = THREADS - 1 - block.thread;
+                while place < self.entries {
+                    thread::do_not_unroll();
+                    visit_entry(&mut state, self.entry_key(place));
+                    place += THREADS;
                 }
-                item += THREADS;
             }
             thread::sync_threads();
-            (window, entries) = (window + WINDOW, 0);
+            window += WINDOW;
+            if self.long_maxima.is_none() | (window >= self.groups) {
+                return state;
+            }
         }
     }
 
-    /// [`sweep`](Self::sweep) over all that `cut` keeps.
     #[inline(always)]
-    pub fn sweep_kept(&self, block: &mut Block, cut: Key, visit: impl FnMut(Key)) {
-        let least = cut.logit();
-        self.sweep(
-            block,
-            cut,
-            #[inline(always)]
-            |_| least,
-            true,
-            visit,
-        );
-    }
-
-    #[inline(always)]
-    fn queue_groups(&self, block: &Block, window: u32, cut: Key, least: &impl Fn(u32) -> f32) {
-        let mut quad = window / 4 + block.thread;
+    fn queue_groups(&self, block: &Block, window: u32, opens: &impl Fn(u32, f32) -> bool) {
+        // Bit `4 * round + i` stands for group `i` of the quad that the thread takes in that round.
+        let (mut quad, mut shift, mut bits) = (window / 4 + block.thread, 0, 0);
         while quad < self.groups.min(window + WINDOW) / 4 {
-            let (maxima, mut bits) = (self.quad_maxima(quad), 0u32);
-            each!(|i in 4| bits |= u32::from(maxima[i] >= least(4 * quad + i as u32)) << i);
-            while bits != 0 {
-                let offset = 31 - bits.leading_zeros();
-                bits ^= 1 << offset;
-                let group = 4 * quad + offset;
-                // Where many maxima tie with the cut, this spares the groups behind it.
-                if group <= cut.id() / crate::GROUP || self.group_max(group) > cut.logit() {
+            thread::do_not_unroll();
+            let (maxima, mut four) = (self.quad_maxima(quad), 0);
+            each!(|i in 4| four |= u32::from(opens(4 * quad + i as u32, maxima[i])) << i);
+            (quad, shift, bits) = (quad + THREADS, shift + 4, bits | four << shift);
+        }
+        if bits != 0 {
+            // SAFETY: the last sweep ended with a barrier, as did the load of the maxima.
+            let mut place = unsafe { block.queued.reserve(bits.count_ones()) };
+            for_each_bit(
+                bits,
+                #[inline(always)]
+                |bit| {
+                    let group = 4 * (bit / 4 * THREADS + block.thread) + bit % 4;
                     // SAFETY: a window's groups fit the queue, and each gets a place of its own.
-                    unsafe {
-                        shared::store_u16::<QUEUE>(2 * block.queued.next(), (group - window) as u16)
-                    };
-                }
-            }
-            quad += THREADS;
+                    unsafe { QUEUE.set(place, group as u16) };
+                    place += 1;
+                },
+            );
         }
     }
 
-    /// A part's logits, and a bit for each that is at least `least`, allowed, and not an entry's.
+    /// Loads and edits a part.
     #[inline(always)]
-    fn open(&self, members: Members, least: f32) -> ([f32; LEN], u32) {
-        let (mut logits, mut open) = (self.source.load(members), ALL);
+    fn open(&self, members: Members) -> Part {
+        let packed = self.source.load(members);
+        let ordinary = if self.applies_edits {
+            self.edits.ordinary_in(members.group())
+        } else {
+            0
+        };
+        let mut part = Part {
+            members,
+            logits: self.source.widen(packed),
+        };
         if self.applies_edits {
             if self.edits.has_dense_bias() {
-                members.add_dense_bias(&self.edits.slot, &mut logits);
+                members.add_dense_bias(&self.edits.slot, &mut part.logits);
             }
-            open = members.bits_of(self.edits.ordinary_in(members.group()));
+            part.keep(members.bits_of(ordinary));
         }
-        let mut reaching = 0;
-        each!(|i| reaching |= u32::from(logits[i] >= least) << i);
-        (logits, reaching & open)
+        part
     }
 }

@@ -1,7 +1,7 @@
 //! The arguments of the kernels of LMDeploy's interface.
 
 use super::StateKind;
-use crate::launch::{Address, Rows, Step};
+use crate::launch::{Address, Rows, StepArgs};
 use crate::outcome::{Kept, Outcome};
 use crate::plan::LIST_CAPACITY;
 use crate::rank::Key;
@@ -26,7 +26,7 @@ pub struct Runs {
 #[repr(C)]
 pub struct TileSort {
     /// A step that has described its pairs.
-    pub step: Step,
+    pub step: StepArgs,
     /// Takes a run for each tile.
     pub runs: Runs,
 }

@@ -6,7 +6,7 @@
 //! before top-p to shorten its search. Only a short prefix is ever sorted.
 
 use super::Row;
-use super::select::{MAX_SHORTLIST, listed_within, select_by_count, select_by_mass, shortlist};
+use super::select::{MAX_SHORTLIST, select_by_count, select_by_mass, shortlist};
 use crate::NONE;
 use crate::mass::{Weigher, fraction_of, ln_total};
 use crate::outcome::Kept;
@@ -41,6 +41,8 @@ impl Field {
 
     #[inline(always)]
     fn first_listed<R: Row>(row: &R, listed: u32) -> Self {
+        // No filter drops the first token. Saying so lets a compiler drop the code for an unlisted field.
+        let listed = listed.max(1);
         let cut = row.listed(listed - 1);
         Self { cut, listed }
     }
@@ -66,7 +68,7 @@ impl Field {
         if self.cut >= cut {
             self
         } else if self.listed != 0 {
-            Self::first_listed(row, listed_within(row, self.listed, cut))
+            Self::first_listed(row, row.listed_within(self.listed, cut))
         } else {
             Self::unlisted(cut)
         }
@@ -79,6 +81,11 @@ impl Field {
             let goal = fraction_of(row.list_mass(whole.listed, weigher), top_p);
             let listed = row.list_within(self.listed, weigher, goal);
             return Self::first_listed(row, listed);
+        }
+        if whole.cut == Key::FINITE
+            && let Some(cut) = row.top_p_cut(weigher, top_p)
+        {
+            return Self::unlisted(cut.max(self.cut));
         }
         let (mass, floor) = row.mass_and_floor(whole.cut, weigher, top_p);
         let goal = fraction_of(mass, top_p);

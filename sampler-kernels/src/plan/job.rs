@@ -29,7 +29,7 @@ impl Task {
     /// Whether the model's own row has to be weighed.
     #[inline(always)]
     pub fn weighs_raw(self, settings: &Settings) -> bool {
-        self == Self::Score || self.records() && settings.has(Feature::RawLogprobs)
+        (self == Self::Score) | self.records() & settings.has(Feature::RawLogprobs)
     }
 
     /// Whether the whole of the edited row is likely to be weighed.
@@ -43,7 +43,8 @@ impl Task {
     #[inline(always)]
     pub fn describes(self, settings: &Settings) -> bool {
         matches!(self, Self::Reject | Self::Describe)
-            || settings.has(Feature::ProcessedLogprobs) | settings.has(Feature::KeptCount)
+            | settings.has(Feature::ProcessedLogprobs)
+            | settings.has(Feature::KeptCount)
     }
 }
 

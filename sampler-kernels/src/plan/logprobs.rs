@@ -1,6 +1,6 @@
 //! A token's logprob and rank, and the most likely tokens.
 
-use super::select::{listed_within, shortlist};
+use super::select::shortlist;
 use super::{Choice, Job, Row, Task};
 use crate::mass::{Weigher, ln_total};
 use crate::outcome::{Kept, Outcome};
@@ -42,7 +42,7 @@ pub(super) fn report<R: Row>(
     let ahead = token.ahead().max(Key::FINITE);
     let is_listed = listed != 0 && row.listed(listed - 1) < ahead;
     outcome.rank = 1 + if is_listed {
-        listed_within(row, listed, ahead)
+        row.listed_within(listed, ahead)
     } else {
         row.count(ahead)
     };

@@ -17,4 +17,4 @@ pub use filter::min_p_cut;
 pub use job::{Job, Task};
 pub use row::{Crossing, Measure, Prospects, RoughMass, Row, Sweep};
 pub use select::{LIST_CAPACITY, MAX_SHORTLIST, bisect};
-pub use step::{Choice, Report, commit, step};
+pub use step::{Choice, Report, check, commit, filter_and_draw, report, step};

@@ -1,11 +1,9 @@
 //! The passes that a back end supplies.
 
-use super::{Choice, Job};
 use crate::mass::{Mass, Weigher};
 use crate::outcome::Kept;
 use crate::race::{Race, Runner};
 use crate::rank::{Key, Span};
-use crate::slot::Slot;
 
 /// What a selection adds up.
 #[derive(Clone, Copy, Debug)]
@@ -78,13 +76,6 @@ pub trait Row {
     /// Whether the row may differ from the model's own.
     fn is_edited(&self) -> bool;
 
-    /// Filters and draws by means of the back end's own, if they can prove that their answer is the
-    /// plan's. The row has been summarised.
-    #[inline(always)]
-    fn shortcut(&mut self, _slot: Slot, _job: &Job) -> Option<Choice> {
-        None
-    }
-
     /// One token's logit.
     fn logit(&self, id: u32) -> f32;
 
@@ -94,7 +85,8 @@ pub trait Row {
     /// The token of rank 1.
     fn first(&mut self) -> Key;
 
-    /// A cut that keeps the first `k` tokens, and not many more if the maxima allow.
+    /// A cut that keeps the first `k` tokens, and not many more if the maxima allow. It
+    /// overwrites the list.
     fn floor(&mut self, k: u32) -> Key;
 
     /// How many tokens `cut` keeps.
@@ -108,6 +100,13 @@ pub trait Row {
     #[inline(always)]
     fn mass_and_floor(&mut self, cut: Key, weigher: Weigher, _fraction: f32) -> (Mass, Key) {
         (self.mass(cut, weigher), Key::FINITE)
+    }
+
+    /// The cut that keeps `top_p` of the whole row's mass, if the back end has a quicker way to it
+    /// than the plan's, and can prove its answer. It overwrites the list.
+    #[inline(always)]
+    fn top_p_cut(&mut self, _weigher: Weigher, _top_p: f32) -> Option<Key> {
+        None
     }
 
     /// The rough weights on both sides of `cut`, in the groups that `sweep` names. A back end whose
@@ -125,6 +124,21 @@ pub trait Row {
 
     /// A listed key.
     fn listed(&self, place: u32) -> Key;
+
+    /// How many of the first `len` listed tokens, which are in order, `cut` keeps.
+    #[inline(always)]
+    fn listed_within(&self, len: u32, cut: Key) -> u32 {
+        let (mut low, mut high) = (0, len);
+        while low < high {
+            let middle = (low + high) / 2;
+            if self.listed(middle) >= cut {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
+    }
 
     /// The mass of the first `len` listed tokens.
     fn list_mass(&mut self, len: u32, weigher: Weigher) -> Mass;

@@ -139,18 +139,3 @@ fn select<R: Row>(row: &mut R, floor: Key, measure: Measure, goal: Mass) -> Opti
     };
     Some(row.listed(kept - 1))
 }
-
-/// How many of the first `len` listed tokens, which are in order, `cut` keeps.
-#[inline(always)]
-pub(super) fn listed_within<R: Row>(row: &R, len: u32, cut: Key) -> u32 {
-    let (mut low, mut high) = (0, len);
-    while low < high {
-        let middle = (low + high) / 2;
-        if row.listed(middle) >= cut {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    low
-}

@@ -7,7 +7,8 @@
 //! 5. **Report** logprobs.
 //! 6. **Record** the token.
 //!
-//! [`step`] does the first five and only reads the slot. [`commit`] is the last.
+//! [`step`] does the first five and only reads the slot. [`commit`] is the last. The stages are
+//! public too, because the GPU puts shortcuts of its own in the place of the third and fourth.
 
 use super::draw::{accepts, draw};
 use super::filter::Field;
@@ -70,8 +71,6 @@ impl Choice {
 /// The status of a pair that gives no token.
 #[inline(always)]
 pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Result<Report, Status> {
-    let settings = &slot.header.settings;
-
     // 1. Check.
     check(slot, job)?;
 
@@ -81,29 +80,24 @@ pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Result<Report, Status
     // 3 and 4. Filter and draw.
     let choice = if job.task == Task::Score {
         Choice::new(job.given, false)
-    } else if let Some(choice) = row.shortcut(slot, job) {
-        choice
     } else {
         filter_and_draw(row, slot, job, holds_end)
     };
 
     // 5. Report.
-    let is_counted = settings.has(Feature::ProcessedLogprobs) | settings.has(Feature::KeptCount);
-    let mut outcome = Outcome {
-        kept: if is_counted { choice.kept.count } else { 0 },
-        is_accepted: choice.is_accepted.into(),
-        ..Outcome::of(choice.token)
-    };
-    logprobs::report(row, settings, job, &choice, &mut outcome);
     Ok(Report {
-        outcome,
+        outcome: report(row, slot, job, &choice),
         kept: choice.kept,
     })
 }
 
 /// Stage 1.
+///
+/// # Errors
+///
+/// The status of a slot or a draft that cannot be used.
 #[inline(always)]
-fn check(slot: Slot, job: &Job) -> Result<(), Status> {
+pub fn check(slot: Slot, job: &Job) -> Result<(), Status> {
     if job.task.records() && slot.header.state.has_refused != 0 {
         Err(Status::RefusedUpdate)
     } else if job.task.records() && slot.is_full() {
@@ -135,7 +129,7 @@ fn edit<R: Row>(row: &mut R, slot: Slot) -> Result<bool, Status> {
 
 /// Stages 3 and 4.
 #[inline(always)]
-fn filter_and_draw<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> Choice {
+pub fn filter_and_draw<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> Choice {
     let Header { settings, state } = slot.header;
     let (top_p, weigher, max) = (slot.top_p(), settings.weigher, row.max());
     let (is_greedy, describes) = (settings.has(Feature::Greedy), job.task.describes(settings));
@@ -189,6 +183,20 @@ fn filter_and_draw<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) 
     };
     let token = draw(row, field.listed, race(purpose, field, residual)).id();
     choice(token, residual.is_none() && token == job.given)
+}
+
+/// Stage 5.
+#[inline(always)]
+pub fn report<R: Row>(row: &mut R, slot: Slot, job: &Job, choice: &Choice) -> Outcome {
+    let settings = &slot.header.settings;
+    let is_counted = settings.has(Feature::ProcessedLogprobs) | settings.has(Feature::KeptCount);
+    let mut outcome = Outcome {
+        kept: if is_counted { choice.kept.count } else { 0 },
+        is_accepted: choice.is_accepted.into(),
+        ..Outcome::of(choice.token)
+    };
+    logprobs::report(row, settings, job, choice, &mut outcome);
+    outcome
 }
 
 /// Stage 6. A verification that fails takes back the tokens that it had recorded.

@@ -6,6 +6,7 @@
 mod failures;
 mod graphs;
 mod process;
+mod shortcuts;
 mod steps;
 mod streams;
 

@@ -22,17 +22,16 @@ impl Source {
         }
     }
 
-    pub fn compile(&self) -> Result<String> {
+    pub fn compile(&self, capability: u32) -> Result<String> {
         match self {
-            Self::Rust(package) => rustc(package),
-            Self::Cuda(file) => nvcc(file),
+            Self::Rust(package) => rustc(package, capability).map(limit_registers),
+            Self::Cuda(file) => nvcc(file, capability),
         }
         .with_context(|| format!("compiling {} to PTX", self.name()))
     }
 }
 
 const RUSTFLAGS: &[&str] = &[
-    "-Ctarget-cpu=sm_75",
     "-Ctarget-feature=+ptx70",
     "-Zunstable-options",
     "-Cpanic=immediate-abort",
@@ -40,6 +39,8 @@ const RUSTFLAGS: &[&str] = &[
     "-Zmir-enable-passes=-JumpThreading",
     // Hoisting out of the loops that hold most of a step would spill registers.
     "-Cllvm-args=-opt-disable=licm",
+    // This pass would move what two shortcuts have in common ahead of all of them.
+    "-Cllvm-args=-disable-machine-cse",
 ];
 
 /// Spelt out in full, so that tuning the host's release profile cannot change the PTX.
@@ -56,15 +57,17 @@ const PROFILE: &[&str] = &[
 ];
 
 /// The one place that knows how Rust becomes PTX.
-fn rustc(package: &str) -> Result<String> {
-    let target_dir = workspace::scratch("ptx")?;
+fn rustc(package: &str, capability: u32) -> Result<String> {
+    // A folder for each capability, or each build would undo the other's.
+    let target_dir = workspace::scratch("ptx")?.join(format!("sm_{capability}"));
+    let flags = format!("-Ctarget-cpu=sm_{capability}\x1f{}", RUSTFLAGS.join("\x1f"));
     let output = target_dir.join(format!("{package}.s"));
     let mut cargo = cargo();
     cargo
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", tools::rust_source()?)
         // This form outranks RUSTFLAGS and the user's Cargo configuration.
-        .env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.join("\x1f"))
+        .env("CARGO_ENCODED_RUSTFLAGS", flags)
         .args(["rustc", "--quiet", "--lib", "--package", package])
         .args(["--no-default-features", "--crate-type", "staticlib"])
         .args(["--target", "nvptx64-nvidia-cuda", "-Zbuild-std=core"])
@@ -77,10 +80,26 @@ fn rustc(package: &str) -> Result<String> {
     fs::read_to_string(&output).with_context(|| format!("reading {}", output.display()))
 }
 
-fn nvcc(file: &str) -> Result<String> {
+/// Rust cannot say how many registers a kernel may have. Left alone, `ptxas` would give `scan` so many
+/// that fewer of its loads are under way on a multiprocessor.
+fn limit_registers(ptx: String) -> String {
+    let body = ptx
+        .find(".entry scan(")
+        .and_then(|start| Some(start + ptx[start..].find('{')?));
+    match body {
+        Some(body) => format!("{}.maxnreg 128\n{}", &ptx[..body], &ptx[body..]),
+        None => ptx,
+    }
+}
+
+fn nvcc(file: &str, capability: u32) -> Result<String> {
     let output = workspace::scratch("ptx")?.join("nvcc.ptx");
     let mut nvcc = tools::cuda_program("nvcc")?;
-    nvcc.args(["--ptx", "--gpu-architecture=compute_75", "--fmad=false"]);
+    nvcc.args([
+        "--ptx",
+        &format!("--gpu-architecture=compute_{capability}"),
+        "--fmad=false",
+    ]);
     run(nvcc
         .arg(workspace::root().join(file))
         .arg("-o")

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 /// The families of instructions whose results the proof must compare with CUDA's manuals.
-const FAMILIES: [&str; 6] = ["shfl", "vote", "match", "atom", "red", "cvt"];
+const FAMILIES: [&str; 7] = ["shfl", "vote", "match", "redux", "atom", "red", "cvt"];
 
 /// These say where and when an atomic acts, and do not change what it computes.
 const PLACEMENT: [&str; 6] = ["global", "shared", "relaxed", "cta", "gpu", "sys"];
 
-/// The shuffles, votes, atomics and conversions of `shipped` that `proof` lacks.
+/// The shuffles, votes, reductions, atomics and conversions of `shipped` that `proof` lacks.
 pub fn unproven(shipped: &str, proof: &str) -> Vec<String> {
     let proven = operations(proof);
     operations(shipped).difference(&proven).cloned().collect()

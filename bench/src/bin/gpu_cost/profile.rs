@@ -2,7 +2,7 @@
 
 use crate::count::Case;
 
-const PTX: &str = include_str!("../../../../sampler-host/src/cuda/kernels.ptx");
+const PTX: &str = include_str!("../../../../sampler-host/src/cuda/kernels-sm80.ptx");
 
 /// Each line keeps its number. It starts with its warp instructions per row, and a line that
 /// starts a straight run also gives the total of that run, so that sorting finds the hot ones.

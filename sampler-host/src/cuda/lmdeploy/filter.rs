@@ -125,7 +125,7 @@ impl Filter {
             ));
         }
         let mut queue = sampler.queue.open_for_capture()?;
-        let argument = launch::Step {
+        let argument = launch::StepArgs {
             task: Task::Describe,
             tokens: Address::NULL,
             statuses: Address::NULL,
@@ -156,7 +156,7 @@ impl Filter {
     unsafe fn sort<T: Logit + DeviceValue>(
         &self,
         stream: &Stream,
-        step: launch::Step,
+        step: launch::StepArgs,
         width: usize,
         sorted: Sorted<T>,
     ) -> Result<()> {
@@ -195,7 +195,7 @@ impl Filter {
 }
 
 impl<T: DeviceValue> Sorted<'_, T> {
-    fn check(&self, device: &Device, step: &Step, argument: &launch::Step) -> Result<()> {
+    fn check(&self, device: &Device, step: &Step, argument: &launch::StepArgs) -> Result<()> {
         if let Some((field, _)) = step
             .spans()
             .find(|(field, _)| !["logits", "pairs"].contains(field))

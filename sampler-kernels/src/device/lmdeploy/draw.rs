@@ -3,7 +3,7 @@
 use super::store;
 use crate::device::block::{Block, THREADS, Words};
 use crate::device::intrinsics::thread;
-use crate::device::part::Source;
+use crate::device::source::Source;
 use crate::launch::MAP_THREADS;
 use crate::lmdeploy::launch::{Seeding, SortedDraw};
 use crate::lmdeploy::{Choice, LIST_PITCH, Passes, Scale, State, StateKind, choose, magnitude};
@@ -52,7 +52,8 @@ unsafe extern "ptx-kernel" fn seed_states(seeding: Seeding) {
 /// There must be a block like those of `finish` for each row.
 #[unsafe(no_mangle)]
 unsafe extern "ptx-kernel" fn draw_sorted(draw: SortedDraw) {
-    let (row, mut block) = (thread::block_idx_x(), Block::new());
+    // SAFETY: the caller's promise.
+    let (row, mut block) = (thread::block_idx_x(), unsafe { Block::new() });
     // SAFETY: the caller's promise. Only the first thread touches the row's single elements.
     unsafe {
         let mut inputs = (0, 0);
@@ -60,7 +61,7 @@ unsafe extern "ptx-kernel" fn draw_sorted(draw: SortedDraw) {
             let uniform = with_state!(draw.states, row, |state| (*state).peek_uniform());
             inputs = (*draw.kept.at(row as usize) as u32, uniform.to_bits());
         }
-        let (kept, uniform) = block.reduce_first(1, inputs, |a, b| (a.0 | b.0, a.1 | b.1));
+        let (kept, uniform) = block.reduce(inputs, |a, b| (a.0 | b.0, a.1 | b.1));
         let mut columns = Columns {
             source: Source::new(&draw.probabilities, row, draw.stride),
             block,
@@ -150,7 +151,7 @@ impl Columns {
             own = merge(own, measure(self.probability(column)));
             column += THREADS;
         }
-        self.block.reduce_first(len, own, merge)
+        self.block.reduce(own, merge)
     }
 }
 

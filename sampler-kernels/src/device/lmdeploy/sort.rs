@@ -7,10 +7,11 @@ use super::store;
 use crate::device::block::{Block, THREADS};
 use crate::device::intrinsics::thread;
 use crate::device::list;
+use crate::device::memory::LIST;
 use crate::device::pair::locate;
-use crate::device::part::Source;
+use crate::device::source::Source;
 use crate::edit::Edits;
-use crate::launch::{MAP_THREADS, Step, slot_index};
+use crate::launch::{MAP_THREADS, StepArgs, slot_index};
 use crate::lmdeploy::launch::{MERGE_WAYS, Merge, Runs, SORT_TILE, TileSort};
 use crate::lmdeploy::probability;
 use crate::rank::Key;
@@ -39,19 +40,21 @@ impl Runs {
 /// pairs, in blocks like those of `finish`, and the runs must have room for it.
 #[unsafe(no_mangle)]
 unsafe extern "ptx-kernel" fn sort_tiles(sort: TileSort) {
-    let (tile, mut block) = (thread::block_idx_x(), Block::new());
+    // SAFETY: the caller's promise.
+    let (tile, mut block) = (thread::block_idx_x(), unsafe { Block::new() });
     thread::sync_threads();
     // SAFETY: the caller's promise.
     unsafe { list_kept(&sort.step, tile, &block) };
     thread::sync_threads();
-    let len = block.listed.take();
-    list::sort(&block, len);
 
-    // SAFETY: the tile is this block's alone, and has at most `SORT_TILE` keys.
+    // SAFETY: the barrier follows the listing. The tile is this block's alone, and has at most
+    // `SORT_TILE` keys.
     unsafe {
+        let len = block.listed.take();
+        list::sort(&block, len);
         let mut place = block.thread;
         while place < len {
-            *sort.runs.keys_from(tile).add(place as usize) = list::get(place);
+            *sort.runs.keys_from(tile).add(place as usize) = LIST.get(place);
             place += THREADS;
         }
         if block.thread == 0 {
@@ -64,7 +67,7 @@ unsafe extern "ptx-kernel" fn sort_tiles(sort: TileSort) {
 ///
 /// As for [`sort_tiles`].
 #[inline(always)]
-unsafe fn list_kept(step: &Step, tile: u32, block: &Block) {
+unsafe fn list_kept(step: &StepArgs, tile: u32, block: &Block) {
     let index = thread::block_idx_y();
     // SAFETY: the pair is checked again, since the caller's memory may hold it. No slot is written.
     unsafe {
@@ -81,7 +84,7 @@ unsafe fn list_kept(step: &Step, tile: u32, block: &Block) {
         while id < step.vocab.min((tile + 1) * SORT_TILE) {
             let key = Key::new(edits.apply(source.logit(id), id), id);
             if key >= kept.cut {
-                list::put(block.listed.next(), key);
+                LIST.set(block.listed.reserve(1), key);
             }
             id += THREADS;
         }

@@ -37,6 +37,15 @@ pub struct Launch {
     pub profile: Vec<LineCount>,
 }
 
+/// For a test that returns early, which Rust's test runner would count as passed. This writes a line
+/// that starts with [`SKIPPED`], which `cargo xtask test` and `gpu-check` count and report.
+pub fn say_skipped() {
+    let thread = std::thread::current();
+    let line = format!("\n{SKIPPED}{}\n", thread.name().unwrap_or("a test"));
+    // Unlike `eprintln!`, this gets past the runner's capture.
+    _ = std::io::stderr().write_all(line.as_bytes());
+}
+
 /// The controls of the simulator that this process runs on.
 pub struct Simulator {
     reset_counters: extern "C" fn(),
@@ -59,16 +68,11 @@ impl Simulator {
     }
 
     /// The simulator, for a test that cannot run without it and returns on `None`.
-    ///
-    /// Rust's test runner would count that test as passed. So this writes a line that starts with
-    /// [`SKIPPED`], which `cargo xtask test` and `gpu-check` count and report.
+    /// It then [says that it is skipped](say_skipped).
     pub fn get_or_skip() -> Option<&'static Self> {
         let simulator = Self::get();
         if simulator.is_none() {
-            let thread = std::thread::current();
-            let line = format!("\n{SKIPPED}{}\n", thread.name().unwrap_or("a test"));
-            // Unlike `eprintln!`, this gets past the runner's capture.
-            _ = std::io::stderr().write_all(line.as_bytes());
+            say_skipped();
         }
         simulator
     }

@@ -82,6 +82,7 @@ SCALAR(brev, u32, __brev(a))
         *out = result; \
     }
 ASM(bfe_u32, "bfe.u32 %0, %1, %2, %3;")
+ASM(bfind, "bfind.u32 %0, %1;")
 ASM(bfe_s32, "bfe.s32 %0, %1, %2, %3;")
 ASM(bfi_into_ones, "bfi.b32 %0, %1, -1, %2, %3;")
 ASM(prmt, "prmt.b32 %0, %1, %2, %3;")

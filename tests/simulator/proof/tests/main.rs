@@ -36,4 +36,5 @@ mod refusals;
 mod rig;
 mod rustc;
 mod scalars;
+mod sm80;
 mod streams;

@@ -229,6 +229,8 @@ fn integer_and_bit_instructions() {
         brev(6) == 0x6000_0000;
         bfe_u32(0xabcd, 4, 8) == 0xbc;
         bfe_u32(-1, 28, 8) == 0xf;
+        bfind(0x0180_0001) == 24;
+        bfind(0) == -1;
         bfe_s32(0xabcd, 4, 8) == -0x44;
         bfe_s32(i32::MIN, 28, 8) == -8;
         bfe_s32(-1, 4, 0) == 0;

@@ -1,6 +1,6 @@
 //! The card that is simulated, and the environment variables that change it.
 //!
-//! Its limits are those of compute capability 7.5, the tightest that the PTX must run on.
+//! Whatever its compute capability, its limits are those of 7.5, the tightest that the PTX must run on.
 
 use std::ffi::CStr;
 
@@ -29,7 +29,7 @@ pub fn driver_version() -> u32 {
 
 /// 10 times the major version plus the minor.
 pub fn compute_capability() -> u32 {
-    setting("SAMPLER_SIM_COMPUTE_CAPABILITY", 75) as u32
+    setting("SAMPLER_SIM_COMPUTE_CAPABILITY", 80) as u32
 }
 
 pub fn default_seed() -> u64 {
