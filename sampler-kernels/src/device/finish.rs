@@ -12,6 +12,9 @@ use crate::outcome::{Kept, Outcome, Status};
 use crate::plan::{self, Job, Report, Task};
 use crate::slot::{Feature, Header, Settings};
 
+/// The bits of a slot's id that hold its index.
+const INDEX_BITS: u32 = slot_index(u32::MAX);
+
 /// # Safety
 ///
 /// `scan` must have run with the same `step`. There must be a block for each pair, with
@@ -59,7 +62,7 @@ unsafe fn by_shortcut(step: &StepArgs) -> bool {
             return false;
         };
         let pair = Pair::new(step, index, found);
-        if step.checks_duplicates != 0 && has_rival(step, pair.slot, slot_index(u32::MAX)) {
+        if step.checks_duplicates != 0 && has_rival(step, pair.slot, INDEX_BITS) {
             return false;
         }
         let (header, given) = (pair.load_header::<true>(), pair.optional(step.given));
@@ -186,7 +189,8 @@ unsafe fn by_plan(step: &StepArgs) {
             Ok(found) => Pair::new(step, index, found),
             Err(status) => return refuse(step, status),
         };
-        // No step writes an id, so any block may read it.
+        // Any block may read the id. The plan never writes it, and no block takes a shortcut, which
+        // does, while another pair names the same index.
         if (*pair.header()).state.id != pair.slot {
             return refuse(step, Status::NoSuchSlot);
         }

@@ -2,6 +2,8 @@
 //!
 //! A group's maximum is one of its tokens, so a cut that keeps `k` maxima keeps at least `k` tokens.
 
+use core::cell::RefCell;
+
 use super::block::{Block, THREADS, strided};
 use super::each::each;
 use super::histogram::Histogram;
@@ -13,7 +15,6 @@ use crate::edit::BANNED;
 use crate::math::fma;
 use crate::plan::bisect;
 use crate::rank::{Key, Span};
-use core::cell::RefCell;
 
 /// Up to this `k`, the threads' bests are evidence enough.
 pub const FEW: u32 = THREADS / 2;
@@ -26,8 +27,8 @@ pub fn floor(block: &mut Block, view: &View, k: u32) -> Key {
     {
         return floor;
     }
-    // Likely tokens share groups, so fewer than `k` groups usually hold `k` of them. Counting the
-    // tokens shows whether they do, and gives a far tighter floor than the maxima can.
+    // Likely tokens share groups, so in real rows `9 / 16 * k` groups usually hold `k` of them.
+    // Counting the tokens shows whether they do, and gives a far tighter floor than the maxima can.
     let mut groups = if k <= FEW { k } else { k - k / 16 * 7 };
     loop {
         let (least, is_floor) = among_maxima(block, view, groups);
@@ -51,9 +52,12 @@ pub fn floor(block: &mut Block, view: &View, k: u32) -> Key {
 
 /// A floor for `k` up to [`FEW`], unless ties or outliers leave it loose. Every warp bisects the
 /// threads' bests for itself, which needs no barrier.
+///
+/// If fewer than `k` threads have a token at all, it is [`Key::FINITE`].
 #[inline(always)]
 pub fn among_bests(block: &Block, view: &View, k: u32) -> Option<Key> {
     const ROUNDS: u32 = 6;
+    /// A floor that this many more than `k` bests reach would list too many tokens.
     const LOOSE: u32 = 100;
     let bests = maxima::bests(block, view);
     // Adding 0 times itself turns -inf into NaN, which a maximum passes over.
@@ -83,7 +87,9 @@ pub fn among_bests(block: &Block, view: &View, k: u32) -> Option<Key> {
             high = trial;
         }
         round += 1;
-        if is_last | (count.wrapping_sub(k) <= k / 4 + 1) | (round == ROUNDS) & (kept != 0) {
+        let is_close = (k..=k + k / 4 + 1).contains(&count);
+        let has_floor_in_the_end = (round == ROUNDS) & (kept != 0);
+        if is_close | has_floor_in_the_end | is_last {
             break;
         }
     }

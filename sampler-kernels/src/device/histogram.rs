@@ -124,10 +124,16 @@ impl Histogram {
         let weights = each!(|i in 8| {
             self.own[i] * weigher.unrounded_group_weight(self.logit_at(first + i as f32), max)
         });
-        // A token's weight differs from that of its bin's middle by at most about this much.
-        let error = fma(self.width / weigher.temperature(), 0.6, 1e-4);
-        let (first, last) =
-            Self::crossings(block, weights, (goal - goal * error, goal + goal * error));
+        // A token's weight is off by up to about half a bin, and the sums round. But the token at
+        // `high`, which is often most of the goal, is weighed exactly. This is only an estimate:
+        // logits that are large beside the width round further, so callers must check the result.
+        let inexact = (goal - weigher.unrounded_group_weight(self.high, max)).max(0.0);
+        let error = fma(
+            0.6 * self.width / weigher.temperature(),
+            inexact,
+            2e-5 * goal,
+        );
+        let (first, last) = Self::crossings(block, weights, (goal - error, goal + error));
         let (mut tokens, mut filled_bins) = (0, 0);
         each!(|i in 8| {
             let is_within = (first..=last).contains(&(8 * block.thread + i as u32));

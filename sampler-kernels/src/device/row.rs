@@ -275,7 +275,7 @@ impl Row for BlockRow<'_> {
 
     #[inline(always)]
     fn sort(&mut self, len: u32, _: u32) {
-        // SAFETY: `gather` listed that many, and ended with a barrier.
+        // SAFETY: `new` was promised that the list holds that many, and a barrier ends each listing.
         unsafe { list::sort(&self.block, len) };
     }
 

@@ -45,7 +45,8 @@ struct Survey {
 pub fn tally(row: &mut BlockRow, weigher: Weigher, top_p: f32, total: Mass) -> Option<Tally> {
     let (limit, max) = (fraction_of(total, top_p), row.max());
     let in_group_weights = |mass: Mass| to_f64(mass) as f32 / Weigher::WHOLE_SHARE;
-    // Even a whole row of tokens this light would weigh less than what top-p drops.
+    // Even a whole row of tokens this light would weigh less than what top-p drops, with a
+    // tenth to spare. Only the rounding of masses can put the cut lower, and the last test sees that.
     let top_tokens = in_group_weights(total) / weigher.unrounded_group_weight(max, max);
     let lightest = 0.9 * (1.0 - top_p) * top_tokens / (row.view.groups * GROUP) as f32;
     let (mut low, mut high) = (
@@ -65,6 +66,13 @@ pub fn tally(row: &mut BlockRow, weigher: Weigher, top_p: f32, total: Mass) -> O
                 in_group_weights(limit - ahead),
             );
             (low, high) = (range.low.max(low), range.high.min(high));
+            // The counted tokens fall short of the limit. In such a range a token would be both
+            // ahead and within.
+            if low > high {
+                return None;
+            }
+            // Ties are cheaper to count than to sort. So that is tried if the tokens do not fit the
+            // list, or if many share one bin.
             seems_tied = (range.tokens > LIST_CAPACITY)
                 | (range.tokens > THREADS) & (range.filled_bins == 1);
         }

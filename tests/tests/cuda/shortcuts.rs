@@ -144,6 +144,7 @@ fn real_rows_take_the_shortcuts() {
             ("top-p", seeded(seed).top_p(0.9)),
             ("small top-p", seeded(seed).top_p(0.01)),
             ("top-p, described", processed(seed).top_p(0.9)),
+            ("large top-p, described", processed(seed).top_p(0.999)),
             ("top-p within min-p", processed(seed).top_p(0.99).min_p(0.1)),
         ];
         let (prompt, mask) = (
@@ -165,7 +166,16 @@ fn real_rows_take_the_shortcuts() {
 }
 
 #[test]
-fn a_top_p_cut_among_many_ties_is_found_from_the_groups_counts() {
+fn a_top_p_cut_is_found_behind_a_peak_and_among_many_ties() {
+    // One token is nearly all of what top-p keeps, and thousands lie near the cut.
+    let mut peaked = uniform(9000, 4.0);
+    peaked[77] = 15.2;
+    check(
+        "peaked",
+        &Request::new(processed(1).top_p(0.999)),
+        &peaked,
+        Way::Shortcut,
+    );
     for top_p in [0.001, 0.37, 0.7, 0.999] {
         let request = Request::new(processed(1).top_p(top_p));
         check("all equal", &request, &[-3.0; 9000], Way::Shortcut);
@@ -201,6 +211,20 @@ fn shortcuts_give_way_to_the_plan() {
         "k is past the list",
         &Request::new(seeded(1).top_k(3000)),
         &crowded,
+        Way::Plan,
+    );
+
+    // These light tokens' masses round up to twice their weight, so the cut lies below the histogram.
+    let light = |id: usize| match id % 64 {
+        0 => 0.0,
+        1..20 => -17.9 + id as f32 * 1e-5,
+        _ => -17.905 - id as f32 * 1e-5,
+    };
+    let nearly_all = Request::new(processed(1).temperature(1.0).top_p(1.0 - 1.2e-6));
+    check(
+        "rounded masses",
+        &nearly_all,
+        &Vec::from_iter((0..8192).map(light)),
         Way::Plan,
     );
 

@@ -36,8 +36,10 @@ pub(super) fn draw(
             (race.cut, tally) = (kept.cut, Some(kept));
         }
         // The most likely tokens, which the logprobs will report, are gathered with the runners.
+        // Without a real floor, that would make every token run.
         if (1..=floor::FEW).contains(&top) {
-            floor = floor::among_bests(&row.block, &row.view, top);
+            floor = floor::among_bests(&row.block, &row.view, top)
+                .filter(|&floor| floor != Key::FINITE);
             row.race_floor = floor.map_or(f32::INFINITY, Key::logit);
         }
     }
