@@ -10,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use sampler_decode::GuidedDecoding;
 use serde_json::{Value, json};
 
-use crate::{heap, repeated, serve};
+use crate::{COMPILER, END, heap, limits, repeated, serve};
 
 /// Of the default limits, so that the many requests that spend them are quick.
 const DIVISOR: u64 = 20;
@@ -30,6 +30,7 @@ fn check(requests: impl Strategy<Value = GuidedDecoding>) {
     });
     let (served, limited) = (Cell::new(0), Cell::new(0));
     let outcome = runner.run(&requests, |guide| {
+        check_prices(&guide)?;
         match serve(&guide, DIVISOR, 8).map_err(|error| error.to_string()) {
             Ok(()) => served.set(served.get() + 1),
             Err(error) if error.contains("limit") => limited.set(limited.get() + 1),
@@ -43,6 +44,24 @@ fn check(requests: impl Strategy<Value = GuidedDecoding>) {
         served.min(limited) > cases / 10,
         "{served} served, {limited} limited"
     );
+}
+
+/// Compiles under tighter limits, so that a small request meets one near its price too. A price that
+/// is too low then shows in the bytes allocated, freed or not, which follow the time spent.
+fn check_prices(guide: &GuidedDecoding) -> Result<(), TestCaseError> {
+    let most = limits(DIVISOR);
+    for work in [most.compile_work / 8, most.compile_work / 3] {
+        let compiler = COMPILER.clone().with_limits(most.compile_work(work));
+        let before = heap::taken();
+        let result = compiler.compile(guide, &[END]);
+        let taken = (heap::taken() - before) as u64;
+        // With true prices, these requests take up to about a byte for each unit.
+        prop_assert!(taken <= work * 3 / 2, "{taken} bytes for {work} of work");
+        if result.is_ok() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Sequences, repetitions, and the given infix operators, in the syntax that all three notations share.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 static HELD: AtomicUsize = AtomicUsize::new(0);
+static TAKEN: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 struct Counting;
@@ -15,6 +16,7 @@ static ALLOCATOR: Counting = Counting;
 // SAFETY: every call goes to `System` unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        TAKEN.fetch_add(layout.size(), Relaxed);
         PEAK.fetch_max(
             HELD.fetch_add(layout.size(), Relaxed) + layout.size(),
             Relaxed,
@@ -38,6 +40,11 @@ pub fn alone() -> MutexGuard<'static, ()> {
 
 pub fn held() -> usize {
     HELD.load(Relaxed)
+}
+
+/// All the bytes ever allocated, freed or not.
+pub fn taken() -> usize {
+    TAKEN.load(Relaxed)
 }
 
 /// The result of `work`, and the most bytes that it held at once.
