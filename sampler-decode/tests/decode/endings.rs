@@ -229,6 +229,10 @@ fn a_later_end_id_is_treated_as_the_first_is() {
         json!({"temperature": 2, "n": 8, "skip_special_tokens": false}),
         json!({"temperature": 2, "n": 8, "ignore_eos": true}),
         json!({"use_beam_search": true, "n": 8}),
+        json!({"use_beam_search": true, "n": 8, "min_tokens": 4}),
+        json!({"temperature": 2, "n": 8, "lookahead_config": {}}),
+        #[cfg(feature = "guided")]
+        json!({"use_beam_search": true, "n": 8, "guided_decoding": {"regex": "[a-e]+"}}),
         #[cfg(feature = "guided")]
         json!({"temperature": 2, "n": 8, "guided_decoding": {"regex": "[a-e]+"}}),
     ] {
