@@ -105,7 +105,11 @@ impl Budget {
     /// For several masks that cannot be spread over steps, and so share the limit of one.
     pub(crate) fn check_mask_work(&self, needed: u64) -> Result<()> {
         let size = |work: u64| work.try_into().unwrap_or(usize::MAX);
-        check("mask_work", size(needed), size(self.grammar.mask_work))
+        check(
+            "grammar.mask_work",
+            size(needed),
+            size(self.grammar.mask_work),
+        )
     }
 }
 

@@ -44,7 +44,7 @@ pub enum Error {
     /// The request needs more than its [`Budget`](crate::Budget) allows.
     #[non_exhaustive]
     OverBudget {
-        /// The field of the budget.
+        /// The field of the budget, such as `rows` or `grammar.mask_work`.
         limit: &'static str,
         /// What the request needs at least.
         needed: usize,

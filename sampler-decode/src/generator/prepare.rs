@@ -68,12 +68,13 @@ impl Preparer {
         let (received, setup) = (Instant::now(), &*self.setup);
         setup.check(params)?;
         let mut plan = Plan::new(params, setup, self.budget)?;
-        let ids = prompt.into().into_ids(&plan, setup)?;
+        let (ids, prompt_work) = prompt.into().into_ids(&plan, setup)?;
         let lookahead = match setup.info.has_encoder {
             true => None,
             false => continue_from(ids.clone(), &mut plan, setup)?,
         };
-        let compile = |guide| setup.compile(guide, plan.last_ids(), self.budget.grammar);
+        let limits = self.budget.grammar;
+        let compile = |guide| setup.compile(guide, plan.last_ids(), limits, prompt_work);
         let grammar = params.guided_decoding.as_ref().map(compile).transpose()?;
         Ok(PreparedRequest {
             setup: self.setup.clone(),

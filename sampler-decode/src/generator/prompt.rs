@@ -7,6 +7,12 @@ use super::plan::Plan;
 use super::setup::Setup;
 use crate::{Error, GenerationParams, ModelInfo, Result, Tensor, TokenLogprobs};
 
+/// About what a Hugging Face tokenizer spends, in the unit of [`GrammarLimits`](crate::GrammarLimits).
+const WORK_PER_WORD: u64 = 1200;
+const WORK_PER_BYTE: u64 = 300;
+/// Some 35,000 words of English, which leave a request's grammar all of its `compile_work`.
+const FREE_WORK: u64 = 100_000_000;
+
 /// What a request continues. Strings and lists of ids convert into it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -43,14 +49,18 @@ impl<const N: usize> From<[u32; N]> for Prompt {
 }
 
 impl Prompt {
-    pub(super) fn into_ids(self, plan: &Plan, setup: &Setup) -> Result<Vec<u32>> {
+    /// Also gives the work of tokenising that counts against compiling a grammar.
+    pub(super) fn into_ids(self, plan: &Plan, setup: &Setup) -> Result<(Vec<u32>, u64)> {
         let params = &plan.params;
-        let mut ids = match self {
+        let (mut ids, work) = match self {
             Self::Text(text) => {
-                plan.budget.check_prompt_words(count_words(&text))?;
-                setup.tokenizer.encode(&text, params.add_special_tokens)?
+                let words = count_words(&text);
+                plan.budget.check_prompt_words(words)?;
+                let ids = setup.tokenizer.encode(&text, params.add_special_tokens)?;
+                let work = words as u64 * WORK_PER_WORD + text.len() as u64 * WORK_PER_BYTE;
+                (ids, work.saturating_sub(FREE_WORK))
             }
-            Self::Tokens(ids) => ids,
+            Self::Tokens(ids) => (ids, 0),
         };
         let kept = params.truncate_prompt_tokens.unwrap_or(ids.len());
         ids.drain(..ids.len().saturating_sub(kept));
@@ -58,7 +68,7 @@ impl Prompt {
         // What an encoder reads takes no room from the output.
         let room = usize::from(!setup.info.has_encoder);
         check_ids(&ids, room, &setup.info).map_err(Error::Prompt)?;
-        Ok(ids)
+        Ok((ids, work))
     }
 }
 

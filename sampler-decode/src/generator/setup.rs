@@ -51,10 +51,13 @@ impl Setup {
         guide: &GuidedDecoding,
         end_ids: &[u32],
         limits: GrammarLimits,
+        prompt_work: u64,
     ) -> Result<Grammar> {
         let new = || GrammarCompiler::new(&self.tokenizer, self.info.vocab_size);
         let compiler = self.compiler.get_or_init(new).clone();
-        compiler.and_then(|compiler| compiler.with_limits(limits).compile(guide, end_ids))
+        compiler.and_then(|compiler| {
+            (compiler.with_limits(limits)).compile_after_prompt(guide, end_ids, prompt_work)
+        })
     }
 
     /// Refuses what this model or generator cannot do.

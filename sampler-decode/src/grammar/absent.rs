@@ -25,7 +25,7 @@ impl GrammarCompiler {
         match self {}
     }
 
-    pub fn compile(&self, _: &GuidedDecoding, _: &[u32]) -> Result<Grammar> {
+    pub fn compile_after_prompt(&self, _: &GuidedDecoding, _: &[u32], _: u64) -> Result<Grammar> {
         match *self {}
     }
 }

@@ -8,6 +8,8 @@
 #[non_exhaustive]
 pub struct GrammarLimits {
     /// The work of compiling, which bounds its memory too.
+    ///
+    /// In a [`Generator`](crate::Generator), tokenising a long prompt takes up to nine tenths of it.
     pub compile_work: u64,
     /// The work of making one mask, or of moving past one token.
     pub mask_work: u64,

@@ -60,7 +60,7 @@ impl GrammarCompiler {
     ///
     /// # Errors
     ///
-    /// If llguidance cannot index the tokens.
+    /// [`Error::Tokenizer`] if llguidance cannot index the tokens.
     pub fn new(tokenizer: &Tokenizer, vocab_size: usize) -> Result<Self> {
         let vocabulary = unless_it_panics(|| Vocabulary::new(tokenizer, vocab_size as u32));
         let unusable = || Error::Tokenizer("llguidance cannot index its tokens".into());
@@ -81,9 +81,20 @@ impl GrammarCompiler {
     ///
     /// # Errors
     ///
-    /// [`Error::Grammar`] if it is malformed or passes a limit, and [`Error::Param`] if an end id
-    /// lies outside the vocabulary.
+    /// [`Error::Grammar`] if it is malformed, passes a limit, or is a schema that no value fits or
+    /// that `strict` refuses. [`Error::Param`] if an end id lies outside the vocabulary.
+    /// [`Error::Tokenizer`] if it needs llguidance's own parser, and that cannot index the tokens.
     pub fn compile(&self, guide: &GuidedDecoding, end_ids: &[u32]) -> Result<Grammar> {
+        self.compile_after_prompt(guide, end_ids, 0)
+    }
+
+    /// For a request that has already spent `prompt_work` on tokenising its prompt.
+    pub(crate) fn compile_after_prompt(
+        &self,
+        guide: &GuidedDecoding,
+        end_ids: &[u32],
+        prompt_work: u64,
+    ) -> Result<Grammar> {
         guide.check()?;
         let (mut ends, size) = (self.vocabulary.empty_set(), self.vocabulary.size);
         for &id in end_ids {
@@ -93,15 +104,20 @@ impl GrammarCompiler {
             }
             ends.allow_token(id);
         }
-        self.build(guide, ends).map_err(|error| match error {
+        let meter = &mut Meter::for_compiling(&self.limits, prompt_work);
+        self.build(guide, ends, meter).map_err(|error| match error {
             Error::Grammar(message) => Error::Grammar(shorten(&message)),
             other => other,
         })
     }
 
-    fn build(&self, guide: &GuidedDecoding, end_ids: SimpleVob) -> Result<Grammar> {
+    fn build(
+        &self,
+        guide: &GuidedDecoding,
+        end_ids: SimpleVob,
+        meter: &mut Meter,
+    ) -> Result<Grammar> {
         let (vocabulary, limits) = (&self.vocabulary, &self.limits);
-        let meter = &mut Meter::for_compiling(limits);
         let mut source = with_stack_for(0, || Source::new(guide, vocabulary, meter))?;
         let unenforced = std::mem::take(&mut source.unenforced).into();
         let engine = with_stack_for(source.depth, || match source.unmetered {
@@ -165,7 +181,8 @@ impl Grammar {
     ///
     /// # Errors
     ///
-    /// [`Error::Guidance`] if the grammar passes one of its [`GrammarLimits`].
+    /// [`Error::Guidance`] if the grammar passes one of its [`GrammarLimits`], or if llguidance
+    /// fails on it.
     pub fn mask(&mut self) -> Result<Vec<u32>> {
         let mask = match &mut self.engine {
             Engine::Metered(engine) => engine.run(&mut self.work_since_mask, Matcher::mask),
@@ -191,8 +208,8 @@ impl Grammar {
     ///
     /// # Errors
     ///
-    /// [`Error::Guidance`] if the grammar does not allow the token, or passes one of its
-    /// [`GrammarLimits`]. The place stays as it was.
+    /// [`Error::Guidance`] if the grammar does not allow the token, or as for
+    /// [`mask`](Self::mask). The place stays as it was.
     pub fn accept(&mut self, token: u32) -> Result<()> {
         let is_allowed = match &mut self.engine {
             _ if token >= self.vocab_size => false,

@@ -21,18 +21,33 @@ pub(super) const FUEL: u64 = 80;
 pub(super) struct Limit {
     name: &'static str,
     value: u64,
+    /// How much of it went to tokenising the request's prompt.
+    for_prompt: u64,
 }
 
 impl Limit {
+    fn new(name: &'static str, value: u64) -> Self {
+        Self {
+            name,
+            value,
+            for_prompt: 0,
+        }
+    }
+
     pub fn state_bytes(limits: &GrammarLimits) -> Self {
-        let (name, value) = ("state_bytes", limits.state_bytes);
-        Self { name, value }
+        Self::new("state_bytes", limits.state_bytes)
     }
 }
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "it passes the limit `{}` of {}", self.name, self.value)
+        // Named by its path from `Budget`, which has a `state_bytes` of its own.
+        let Self { name, value, .. } = self;
+        write!(f, "it passes the limit `grammar.{name}` of {value}")?;
+        match self.for_prompt {
+            0 => Ok(()),
+            taken => write!(f, ", of which the prompt takes {taken}"),
+        }
     }
 }
 
@@ -49,16 +64,16 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn for_compiling(limits: &GrammarLimits) -> Self {
-        Self::new("compile_work", limits.compile_work)
+    /// The prompt's work counts too, but leaves a tenth, so that an ordinary grammar fits beside any.
+    pub fn for_compiling(limits: &GrammarLimits, prompt_work: u64) -> Self {
+        let mut limit = Limit::new("compile_work", limits.compile_work);
+        let spent = prompt_work.min(limit.value / 10 * 9);
+        limit.for_prompt = spent;
+        Self { spent, limit }
     }
 
     pub fn for_mask(limits: &GrammarLimits) -> Self {
-        Self::new("mask_work", limits.mask_work)
-    }
-
-    fn new(name: &'static str, value: u64) -> Self {
-        let limit = Limit { name, value };
+        let limit = Limit::new("mask_work", limits.mask_work);
         Self { spent: 0, limit }
     }
 

@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{COMPILER, END, heap, limits, repeated, serve, take_last_token};
 
-const COMPILE: &str = "the limit `compile_work` of";
-const MASK: &str = "the limit `mask_work` of";
+const COMPILE: &str = "the limit `grammar.compile_work` of";
+const MASK: &str = "the limit `grammar.mask_work` of";
 
 #[track_caller]
 fn assert_fails(guide: GuidedDecoding, divisor: u64, words: &str) {
@@ -192,7 +192,7 @@ fn what_a_grammar_gathers_is_bounded_and_given_back() {
         steps.find_map(Result::err).unwrap().to_string()
     });
     assert!(
-        error.contains("the limit `state_bytes` of 1048576"),
+        error.contains("the limit `grammar.state_bytes` of 1048576"),
         "{error}"
     );
     assert!(peak < 2 << 20, "{peak}");

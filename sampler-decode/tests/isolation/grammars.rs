@@ -1,12 +1,14 @@
 //! Grammars beside other requests.
 
 use sampler_decode::{
-    Budget, Error, Event, GenerationParams, Generator, GrammarLimits, RequestOutput,
+    Budget, Error, Event, GenerationParams, Generator, GrammarLimits, GuidedDecoding, Prompt,
+    RequestOutput,
 };
 use serde_json::json;
 
-use crate::model::Counter;
-use crate::{builder, generator, params};
+use crate::heap::measure;
+use crate::model::{Counter, tokenizer};
+use crate::{MIB, builder, generator, params};
 
 fn guided(n: usize) -> GenerationParams {
     params(
@@ -58,6 +60,25 @@ fn a_request_is_prepared_on_another_thread_while_steps_go_on() {
 }
 
 #[test]
+fn the_masks_of_several_requests_are_made_on_the_pool() {
+    // Each token leads to new states, so making masks is most of what a step allocates.
+    let regex = GuidedDecoding::Regex("(.*[a-m].{200}x)*".into());
+    let request = guided(1)
+        .guided_decoding(regex)
+        .max_tokens(100)
+        .min_tokens(100);
+    let taken_on_this_thread = |requests| {
+        let mut generator = generator(100);
+        for _ in 0..requests {
+            generator.submit("a", &request).unwrap();
+        }
+        measure(|| finish(&mut generator)).1.taken
+    };
+    let (alone, together) = (taken_on_this_thread(1), taken_on_this_thread(2));
+    assert!(together < alone, "{alone} bytes became {together}");
+}
+
+#[test]
 fn a_request_with_slow_masks_sits_out_steps_and_keeps_its_text() {
     let beams = params(
         json!({"guided_decoding": {"regex": "[a-m]{3,9}"}, "use_beam_search": true, "n": 3}),
@@ -106,6 +127,40 @@ fn the_budget_reaches_the_grammar_and_fails_that_request_alone() {
             &results[..],
             [Err(Error::Grammar(_) | Error::Guidance(_)), Ok(_)]
         ));
+    }
+}
+
+#[test]
+fn an_error_tells_the_two_limits_on_state_apart() {
+    let failure = |budget| {
+        let mut generator = builder(Counter::new(100)).budget(budget).build().unwrap();
+        generator.generate("a", &guided(1)).unwrap_err().to_string()
+    };
+    let of_grammar = failure(Budget::default().grammar(GrammarLimits::default().state_bytes(1)));
+    assert!(of_grammar.contains("`grammar.state_bytes`"), "{of_grammar}");
+    let of_sequences = failure(Budget::default().state_bytes(1));
+    assert!(of_sequences.contains("`state_bytes`"), "{of_sequences}");
+}
+
+#[test]
+fn a_long_text_prompt_takes_from_the_work_of_compiling_but_leaves_some() {
+    let tokenizer = tokenizer(100).with_encoder(|_, _| Ok(vec![1]));
+    let preparer = Generator::new(Counter::new(100), tokenizer)
+        .unwrap()
+        .preparer();
+    let prepare = |prompt: Prompt, request| preparer.prepare(prompt, request);
+    // Its classes are priced at about 450 million, and compile quickly.
+    let dear = guided(1).guided_decoding(GuidedDecoding::Regex(r"\p{sc=Greek}".repeat(150)));
+    let ordinary = guided(1);
+    prepare("some words ".repeat(35_000).into(), &dear).unwrap();
+    prepare(vec![1; 500_000].into(), &dear).unwrap();
+    for long in ["7".repeat(299_000), "a".repeat(MIB), "a".repeat(4 * MIB)] {
+        let error = prepare((&long).into(), &dear).unwrap_err().to_string();
+        let words = "`grammar.compile_work` of 600000000, of which the prompt takes";
+        assert!(error.contains(words), "{error}");
+        prepare((&long).into(), &ordinary).unwrap();
+        let unlimited = preparer.clone().budget(Budget::UNLIMITED);
+        unlimited.prepare(long, &dear).unwrap();
     }
 }
 

@@ -65,14 +65,28 @@ pub fn all(rig: &Rig) -> Vec<Hostile> {
             Manner::Once,
         );
     }
-    let slow_regex = json!({"guided_decoding": {"regex": any_case()}});
-    let slow_prompt = &digits_and_letters[..MIB - slow_regex.to_string().len()];
-    add(
-        "299,000 digits and the any-case regex",
-        slow_prompt.into(),
-        slow_regex,
-        Manner::Once,
-    );
+    let one_word = "ab".repeat(MIB / 2);
+    for (name, text, guide) in [
+        (
+            "299,000 digits and the any-case regex",
+            &digits_and_letters,
+            json!({"regex": any_case()}),
+        ),
+        (
+            "299,000 digits and a prime's multiples",
+            &digits_and_letters,
+            json!({"json": multiples()}),
+        ),
+        (
+            "one word and a prime's multiples",
+            &one_word,
+            json!({"json": multiples()}),
+        ),
+    ] {
+        let params = json!({"guided_decoding": guide});
+        let len = text.len().min(MIB - params.to_string().len());
+        add(name, text[..len].into(), params, Manner::Once);
+    }
     let ngrams = json!({"no_repeat_ngram_size": 2});
     add(
         "n-gram ban, 120,000 ids that collide",
@@ -108,6 +122,11 @@ fn any_case() -> String {
     format!("(?i){}", "abcdefgk".repeat(40_000))
 }
 
+/// A short schema that is slow to refuse.
+fn multiples() -> Value {
+    json!({"type": "integer", "multipleOf": 99_999_989, "minimum": 1, "maximum": 1e17})
+}
+
 fn grammars() -> Vec<(&'static str, Value)> {
     let rules = |count: usize, body: fn(usize) -> String| {
         let rules: String = (0..count)
@@ -120,13 +139,11 @@ fn grammars() -> Vec<(&'static str, Value)> {
     let either =
         |n| json!({"anyOf": [{"required": [format!("a{n}")]}, {"required": [format!("b{n}")]}]});
     let choices = json!({"allOf": (0..40).map(either).collect::<Vec<_>>()});
-    let multiples =
-        json!({"type": "integer", "multipleOf": 99_999_989, "minimum": 1, "maximum": 1e17});
     vec![
         ("schema of 40 choices at once", json!({"json": choices})),
         (
             "schema of a large prime's multiples",
-            json!({"json": multiples}),
+            json!({"json": multiples()}),
         ),
         (
             "regex of nested repeats",

@@ -13,11 +13,13 @@ const STEPS: usize = 400;
 /// The targets for a request of up to 1 MiB.
 const ADMISSION_MS: f64 = 1000.0;
 const ADMISSION_MB: f64 = 256.0;
+/// The target for one mask, which the whole step of a guided request is held to.
+const MASK_MS: f64 = 250.0;
 
 pub fn print(rig: &Rig, only: &str) -> Result<()> {
     let columns = [
         ("Hostile request", 38),
-        ("Outcome", 24),
+        ("Outcome", 29),
         ("Admission", 0),
         ("Its MB", 0),
         ("Mean step", 0),
@@ -75,13 +77,15 @@ fn measure(rig: &Rig, hostile: &Hostile) -> Result<[String; 8]> {
             (is_small && value > most).then_some(most),
         )
     };
+    let worst = times.iter().copied().fold(0.0, f64::max);
+    let is_slow_mask = hostile.params.get("guided_decoding").is_some() && worst > MASK_MS;
     Ok([
         hostile.name.to_owned(),
         outcome,
         against(admission, ADMISSION_MS),
         against(admission_bytes as f64 / 1e6, ADMISSION_MB),
         format!("{:.2}", times.iter().sum::<f64>() / times.len() as f64),
-        format!("{:.1}", times.iter().copied().fold(0.0, f64::max)),
+        marked(format!("{worst:.1}"), is_slow_mask.then_some(MASK_MS)),
         format!("{:.0}", peak as f64 / 1e6),
         format!("{:.2}", after / 100.0),
     ])
@@ -138,5 +142,5 @@ fn cause(error: &Error) -> String {
     let message = error.to_string();
     let mut quoted = message.split('`').skip(1).step_by(2);
     let name = quoted.find(|name| *name != "guided_decoding");
-    name.unwrap_or("its grammar").chars().take(16).collect()
+    name.unwrap_or("its grammar").chars().take(20).collect()
 }
