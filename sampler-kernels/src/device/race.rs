@@ -14,7 +14,6 @@ use super::pair::Pair;
 use super::row::BlockRow;
 use super::source::Source;
 use super::view::Reach;
-use crate::GROUP;
 use crate::edit::{BANNED, Edits};
 use crate::launch::CACHED_GROUPS;
 use crate::noise::Luck;
@@ -23,6 +22,7 @@ use crate::plan::{LIST_CAPACITY, Prospects, Row};
 use crate::race::{Race, Runner};
 use crate::rank::Key;
 use crate::slot::Slot;
+use crate::{GROUP, MAX_VOCAB};
 
 /// Scores a token.
 #[inline(always)]
@@ -58,6 +58,18 @@ fn long_luck(row: &BlockRow) -> Option<*mut u8> {
     row.view.long_maxima.is_some().then_some(luck)
 }
 
+/// If only tokens that tie with the row's maximum run, the last group that has any. They rank by
+/// id, so the later groups can be passed over, however many ties they hold.
+#[inline(always)]
+fn last_running_group(race: &Race) -> u32 {
+    let last_id = if race.cut.logit() == race.max {
+        race.cut.id()
+    } else {
+        MAX_VOCAB
+    };
+    last_id / GROUP
+}
+
 /// [`Row::race_list`].
 #[inline(always)]
 pub fn race_list(row: &mut BlockRow, len: u32, race: &Race) -> Runner {
@@ -76,7 +88,8 @@ pub fn race_list(row: &mut BlockRow, len: u32, race: &Race) -> Runner {
 /// [`Row::prospects`].
 #[inline(always)]
 pub fn prospects(row: &mut BlockRow, race: &Race) -> Prospects {
-    let (mut best_lead, mut weight) = (BANNED, 0.0);
+    // The last group is left out, since it holds the lucky token that top-p has just dropped.
+    let (mut best_lead, mut weight, last) = (BANNED, 0.0, last_running_group(race));
     strided!(row.block, quad < row.view.groups / 4, {
         let luck = Luck::of_quad(race.noise.high_words(quad));
         // SAFETY: there is a byte for every group, and this quad's are this thread's.
@@ -88,7 +101,7 @@ pub fn prospects(row: &mut BlockRow, race: &Race) -> Prospects {
         }
         let maxima = row.view.quad_maxima(quad);
         each!(|i in 4| {
-            let runs = maxima[i] >= race.cut.logit();
+            let runs = (maxima[i] >= race.cut.logit()) & (4 * quad + (i as u32) < last);
             let lead = race.best_lead(maxima[i], Luck((luck >> (8 * i)) as u8));
             best_lead = select_unpredictable(runs, best_lead.max(lead), best_lead);
             weight += select_unpredictable(runs, race.weigher.rough_weight(maxima[i], race.max), 0.0);
@@ -118,8 +131,15 @@ pub fn race_from(row: &mut BlockRow, lead: f32, race: &Race) -> Runner {
     };
     // The hopefuls are listed first, which spreads them over the threads. If they do not fit,
     // the groups are taken in turns of so few that they must.
-    let (mut best, mut first, mut turn) = (Runner::NOBODY, 0, row.view.groups);
-    while first < row.view.groups {
+    let has_floor = race_floor < f32::INFINITY;
+    let last = if has_floor {
+        row.view.groups
+    } else {
+        last_running_group(race)
+    };
+    let end = row.view.groups.min(last + 1);
+    let (mut best, mut first, mut turn) = (Runner::NOBODY, 0, end);
+    while first < end {
         thread::do_not_unroll();
         let places = row.block.listed;
         let is_hopeful =

@@ -200,6 +200,14 @@ fn bounds_and_exact_sums_agree_on_whether_top_p_keeps_a_winner() {
 }
 
 #[test]
+fn dropped_winners_among_ties_leave_only_the_ids_before_them() {
+    for seed in 0..12 {
+        let request = Request::new(seeded(seed).top_p(0.2));
+        check("all equal", &request, &[1.5; 9000], Way::Shortcut);
+    }
+}
+
+#[test]
 fn shortcuts_give_way_to_the_plan() {
     let top_k = Request::new(processed(1).top_k(50).top_p(0.9));
     check("no floor", &top_k, &[0.0; 20_000], Way::Plan);
@@ -211,6 +219,14 @@ fn shortcuts_give_way_to_the_plan() {
         "k is past the list",
         &Request::new(seeded(1).top_k(3000)),
         &crowded,
+        Way::Plan,
+    );
+
+    let only_first = Request::new(seeded(2).temperature(1e-38).top_p(1e-6));
+    check(
+        "too many winners are dropped",
+        &only_first,
+        &[1.5; 60_000],
         Way::Plan,
     );
 

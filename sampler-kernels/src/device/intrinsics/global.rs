@@ -63,7 +63,7 @@ pub unsafe fn load_quad<T>(address: *const [T; 4]) -> [T; 4] {
     unsafe {
         asm!("ld.global.v4.u32 {{{}, {}, {}, {}}}, [{}];",
             out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d, in(reg64) address,
-            options(readonly, nostack));
+            options(pure, readonly, nostack));
         core::mem::transmute_copy(&[a, b, c, d])
     }
 }

@@ -71,3 +71,15 @@ pub fn pick_bytes(low: u32, high: u32, choices: u32) -> u32 {
     };
     picked
 }
+
+/// The low half of a word, in a register of its own. Stored straight from a register that also
+/// holds floats, it would be converted by `ptxas`.
+#[inline(always)]
+pub fn low_half(word: u32) -> u16 {
+    let half;
+    // SAFETY: this only computes.
+    unsafe {
+        asm!("{{ .reg .b16 high; mov.b32 {{{}, high}}, {}; }}", out(reg16) half, in(reg32) word, options(pure, nomem, nostack))
+    };
+    half
+}

@@ -20,7 +20,7 @@ unsafe fn store(rows: &Rows, row: u32, column: u32, value: f32) {
         if rows.dtype == Dtype::F32 {
             *start.cast::<u32>().add(column as usize) = bits;
         } else {
-            *start.cast::<u16>().add(column as usize) = bits as u16;
+            *start.cast::<u16>().add(column as usize) = super::intrinsics::integer::low_half(bits);
         }
     }
 }

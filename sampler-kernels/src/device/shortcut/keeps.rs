@@ -5,6 +5,7 @@
 
 use core::hint::select_unpredictable;
 
+use crate::GROUP;
 use crate::device::block::strided;
 use crate::device::each::{each, tree};
 use crate::device::intrinsics::global;
@@ -47,7 +48,7 @@ pub(super) fn keeps(row: &mut BlockRow, token: Key, weigher: Weigher, top_p: f32
 struct Groups {
     /// The maxima that are above a token's logit.
     maxima_ahead: f32,
-    /// The whole groups whose maximum is at least that logit.
+    /// The whole groups that *reach* it: whose maximum would not rank behind it at their first id.
     reaching: f32,
     total: f32,
 }
@@ -59,10 +60,11 @@ fn weigh_groups(row: &mut BlockRow, token: Key, weigher: Weigher) -> Option<Grou
     let (maxima, shares) = (row.scanned().cast::<[f32; 4]>(), row.scanned_shares()?);
     let (mut maxima_ahead, mut reaching, mut total) = (0.0, 0.0, 0.0);
     let mut add = #[inline(always)]
-    |max: f32, in_maxima: f32| {
+    |group: u32, max: f32, in_maxima: f32| {
         let weight = weigher.unrounded_group_weight(max, view.max);
         maxima_ahead += select_unpredictable(max > logit, weight, 0.0);
-        reaching += select_unpredictable(max >= logit, weight * in_maxima, 0.0);
+        reaching +=
+            select_unpredictable(max >= token.least_logit_in(group), weight * in_maxima, 0.0);
         total += weight * in_maxima;
     };
     strided!(row.block, quad < view.groups / 4, {
@@ -73,10 +75,11 @@ fn weigh_groups(row: &mut BlockRow, token: Key, weigher: Weigher) -> Option<Grou
                 global::load_quad(shares.add(quad as usize)),
             )
         };
-        each!(|i in 4| add(maxima[i], shares[i] as f32 / Weigher::WHOLE_SHARE));
+        each!(|i in 4| add(4 * quad + i as u32, maxima[i], shares[i] as f32 / Weigher::WHOLE_SHARE));
     });
     strided!(row.block, place < view.entries, {
-        add(view.entry_key(place).logit(), 1.0);
+        let key = view.entry_key(place);
+        add(key.id() / GROUP, key.logit(), 1.0);
     });
     let (maxima_ahead, (reaching, total)) = row.block.reduce(
         (maxima_ahead, (reaching, total)),
@@ -99,7 +102,7 @@ fn weigh_behind(row: &mut BlockRow, token: Key, weigher: Weigher) -> f32 {
         0.0,
         // SAFETY: `scan` wrote a maximum for every group. Entries have not raised these.
         #[inline(always)]
-        |group, _| unsafe { *scanned.add(group as usize) } >= token.logit(),
+        |group, _| unsafe { *scanned.add(group as usize) } >= token.least_logit_in(group),
         #[inline(always)]
         |behind, part| {
             let ahead = part.kept_by(token.ahead());
@@ -112,7 +115,7 @@ fn weigh_behind(row: &mut BlockRow, token: Key, weigher: Weigher) -> f32 {
         },
         #[inline(always)]
         |behind, key| {
-            if (key <= token) & (key.logit() == token.logit()) {
+            if (key <= token) & (key.logit() >= token.least_logit_in(key.id() / GROUP)) {
                 *behind += weigher.rough_weight(key.logit(), view.max);
             }
         },

@@ -15,8 +15,8 @@ use crate::plan::{Row, race_lazily};
 use crate::race::Race;
 use crate::rank::Key;
 
-/// Each race ends far nearer to rank 1 than the one before, so only a chosen seed needs more.
-const MAX_RACES: u32 = 12;
+/// After this many, finding the cut is cheaper. Each winner is dropped with odds of at most `1 - p`.
+const MAX_RACES: u32 = 8;
 
 /// `race` has the min-p cut.
 #[inline(always)]
