@@ -66,7 +66,7 @@ macro_rules! setters {
 }
 
 impl Budget {
-    /// Only the fixed [limits](crate::limits), as in version 0.1.0. For requests that you trust.
+    /// No budget: only the fixed [limits](crate::limits) hold. For requests that you trust.
     pub const UNLIMITED: Self = Self {
         result_bytes: usize::MAX,
         state_bytes: usize::MAX,

@@ -135,7 +135,7 @@ impl GrammarCompiler {
                 Ok(Engine::Unmetered(Box::new(parser)))
             }
             Some(form) => Err(Error::Grammar(format!(
-                "the work of Lark's `{form}` cannot be counted, so it needs the limits switched off"
+                "the work of Lark's `{form}` cannot be counted, so it runs only without a budget"
             ))),
         })?;
         Ok(Grammar {
