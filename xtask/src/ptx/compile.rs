@@ -87,7 +87,7 @@ fn limit_registers(ptx: String) -> String {
         .find(".entry scan(")
         .and_then(|start| Some(start + ptx[start..].find('{')?));
     match body {
-        Some(body) => format!("{}.maxnreg 128\n{}", &ptx[..body], &ptx[body..]),
+        Some(body) => format!("{}.maxnreg 136\n{}", &ptx[..body], &ptx[body..]),
         None => ptx,
     }
 }
