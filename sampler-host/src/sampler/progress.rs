@@ -8,6 +8,7 @@ use crate::state::{HostSlot, check_roll_back};
 use crate::{Result, SamplingParams, Sequence, limits};
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Progress {
     /// No row has come yet. A slot cannot be laid out without the vocabulary, so this is only a list
     /// of tokens.
