@@ -18,7 +18,7 @@
 
 use crate::GROUP;
 use crate::math::{fma, ln, neg_ln_complement, power_of_two};
-use crate::philox::{self, ROUNDS, halves, next_key, round, to_uniform, word_of};
+use crate::philox::{self, halves, to_uniform, word_of};
 
 /// What noise is for. Each purpose is independent of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,17 +103,27 @@ impl Noise {
     }
 }
 
-/// The [blocks](philox::block) at three counters.
+/// The [blocks](philox::block) at three counters. Apart, they vectorise over tokens.
+#[cfg(not(target_arch = "nvptx64"))]
+#[inline(always)]
+fn three_blocks(key: [u32; 2], [a, b, c]: [[u32; 4]; 3]) -> [[u32; 4]; 3] {
+    [
+        philox::block(key, a),
+        philox::block(key, b),
+        philox::block(key, c),
+    ]
+}
+
+/// The [blocks](philox::block) at three counters. A GPU makes them once for a token, and would take
+/// longer to fetch all the rounds than to loop over two.
+#[cfg(target_arch = "nvptx64")]
 #[inline(always)]
 fn three_blocks(mut key: [u32; 2], [mut a, mut b, mut c]: [[u32; 4]; 3]) -> [[u32; 4]; 3] {
-    // A GPU runs this once for a token, and would take longer to fetch all rounds than to loop.
-    let rounds = cfg_select! {
-        target_arch = "nvptx64" => crate::device::intrinsics::integer::opaque(ROUNDS),
-        _ => ROUNDS,
-    };
+    use crate::device::intrinsics::{integer, thread};
+    use crate::philox::{ROUNDS, next_key, round};
+    let rounds = integer::opaque(ROUNDS);
     for _ in 0..rounds / 2 {
-        #[cfg(target_arch = "nvptx64")]
-        crate::device::intrinsics::thread::do_not_unroll();
+        thread::do_not_unroll();
         for _ in 0..2 {
             (a, b, c, key) = (round(key, a), round(key, b), round(key, c), next_key(key));
         }
