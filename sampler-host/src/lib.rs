@@ -41,7 +41,7 @@ pub use batch::{
 pub use cpu::{CpuSampler, InstructionSet, Threads};
 pub use error::{Error, Result, RowError};
 pub use half::{bf16, f16};
-pub use params::{LogprobsMode, SamplingParams, SamplingParamsBuilder};
+pub use params::{LogprobsMode, SamplingParams, SamplingParamsBuilder, Stage};
 pub use sampler::{Sampler, SamplerConfig, SamplerIdentity};
 pub use sampler_kernels::philox::Philox;
 pub use state::{Pair, Sequence, SlotId};

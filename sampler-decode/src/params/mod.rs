@@ -14,7 +14,7 @@ pub use lookahead::LookaheadConfig;
 
 use std::collections::BTreeMap;
 
-use sampler_host::LogprobsMode;
+use sampler_host::{LogprobsMode, Stage};
 
 use crate::{LogitsProcessor, Result};
 use declare::parameters;

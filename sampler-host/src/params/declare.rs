@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use sampler_kernels::NONE;
 use serde::{Deserializer, Serializer, de, ser};
 
-use super::LogprobsMode;
 use super::effect::{self, EndsGreedy};
 use super::range::*;
 use super::stored::Stored;
+use super::{LogprobsMode, Stage};
 use crate::{Result, limits};
 
 macro_rules! declare {
@@ -67,7 +67,7 @@ macro_rules! declare {
             }
 
             pub(super) fn asks_for_sampling(&self) -> bool {
-                $(EndsGreedy::$ends_greedy.holds(self.$name.given(), $neutral))||*
+                $(EndsGreedy::$ends_greedy.holds(self.$name.given().map(|value| $range.canonical(value)), $neutral))||*
             }
 
             pub(super) fn has_tables_of(&self, other: &Self) -> bool {
@@ -182,6 +182,7 @@ field_types! {
     Option<u32> => u32, |field| *field;
     Option<u64> => u64, |field| *field;
     Option<Vec<f32>> => &'a [f32], |field| field.as_deref();
+    Option<Vec<Stage>> => &'a [Stage], |field| field.as_deref();
     Vec<u32> => &'a [u32], |field| Some(field);
     Vec<Vec<u32>> => &'a [Vec<u32>], |field| Some(field);
     BTreeMap<u32, f32> => &'a BTreeMap<u32, f32>, Some;

@@ -4,7 +4,7 @@
 //! Two sets of parameters differ in a field if it has an effect in only one of them, or if it has
 //! one in both and its values differ.
 
-use super::SamplingParamsBuilder as Fields;
+use super::{SamplingParamsBuilder as Fields, Stage};
 
 /// Decoding is greedy until some field asks for sampling.
 pub(super) enum EndsGreedy {
@@ -32,12 +32,31 @@ pub(super) fn never(_: &Fields) -> bool {
     false
 }
 
+/// The stages that run, in order.
+pub(super) fn order(fields: &Fields) -> &[Stage] {
+    match &fields.samplers {
+        _ if with_mirostat(fields) => &[Stage::Temperature],
+        Some(stages) => stages,
+        None if fields.temperature_last => Stage::TEMPERATURE_LAST,
+        None => Stage::TEMPERATURE_FIRST,
+    }
+}
+
+/// Whether a stage is among those that run. Its parameters may still be neutral.
+pub(super) fn runs(fields: &Fields, stage: Stage) -> bool {
+    order(fields).contains(&stage)
+}
+
+pub(super) fn with_mirostat(fields: &Fields) -> bool {
+    fields.values().mirostat != 0
+}
+
 pub(super) fn with_penalties(fields: &Fields) -> bool {
     let values = fields.values();
     let are_neutral = values.repetition_penalty == 1.0
         && values.presence_penalty == 0.0
         && values.frequency_penalty == 0.0;
-    !are_neutral && values.penalty_last_n != 0
+    !are_neutral && values.penalty_last_n != 0 && runs(fields, Stage::Penalties)
 }
 
 pub(super) fn with_min_tokens(fields: &Fields) -> bool {

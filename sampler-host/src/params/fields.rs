@@ -148,4 +148,84 @@ count_kept: bool {
     ends_greedy: Never, shapes_tables: never, changes_tokens: never,
 }
 
+/// Runs the filters in llama.cpp's order and at temperature 1, so that only the draw sees the
+/// temperature.
+temperature_last: bool {
+    neutral: false, range: Any,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+}
+/// The stages that run, in order. One that is not listed is off. It overrides `temperature_last`.
+samplers: Option<Vec<Stage>> {
+    neutral: Stage::TEMPERATURE_FIRST, range: Stages,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+}
+/// Top-p, min-p, typical-p, the two cutoffs and XTC each leave at least this many tokens.
+min_keep: Option<u32> {
+    neutral: 0, range: Any,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+}
+/// Keeps the tokens whose surprise is nearest the entropy, until they hold this fraction, from 0 to
+/// 1. It may drop the most likely token.
+typical_p: Option<f32> {
+    neutral: 1.0, range: FRACTION,
+    ends_greedy: UnlessNeutral, shapes_tables: never, changes_tokens: always,
+}
+/// Keeps the logits within this many standard deviations of the largest. 0 or less is off.
+top_n_sigma: Option<f32> {
+    neutral: 0.0, range: OffBelowZero,
+    ends_greedy: UnlessNeutral, shapes_tables: never, changes_tokens: always,
+}
+/// Keeps the tokens with at least this probability, from 0 to 1.
+epsilon_cutoff: Option<f32> {
+    neutral: 0.0, range: FRACTION,
+    ends_greedy: UnlessNeutral, shapes_tables: never, changes_tokens: always,
+}
+/// Keeps the tokens with a probability of at least `min(e, sqrt(e) * exp(-entropy))`, for this `e`
+/// from 0 to 1.
+eta_cutoff: Option<f32> {
+    neutral: 0.0, range: FRACTION,
+    ends_greedy: UnlessNeutral, shapes_tables: never, changes_tokens: always,
+}
+/// How often XTC acts, from 0 to 1. It drops the tokens that reach `xtc_threshold`, but for the last.
+xtc_probability: Option<f32> {
+    neutral: 0.0, range: FRACTION,
+    ends_greedy: UnlessNeutral, shapes_tables: never, changes_tokens: always,
+}
+/// The probability from which XTC drops a token, from 0 to 1. Unset means 0.1, and above 0.5 is off.
+xtc_threshold: Option<f32> {
+    neutral: 0.1, range: FRACTION,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+}
+/// Lets the temperature vary by this much either way, rising with the entropy.
+dynatemp_range: Option<f32> {
+    neutral: 0.0, range: NON_NEGATIVE,
+    ends_greedy: UnlessNeutral, shapes_tables: never, changes_tokens: always,
+}
+/// The power of the relative entropy that a dynamic temperature follows. Unset means 1.
+dynatemp_exponent: Option<f32> {
+    neutral: 1.0, range: NON_NEGATIVE,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+}
+/// 2 is Mirostat 2, which steers the surprise of the output, and 0 is off. As in llama.cpp, it takes
+/// the place of the penalties, DRY and all filters.
+mirostat: Option<u32> {
+    neutral: 0, range: MirostatVersion,
+    ends_greedy: UnlessNeutral, shapes_tables: always, changes_tokens: always,
+}
+/// The surprise at which Mirostat aims, in bits. Unset means 5.
+mirostat_tau: Option<f32> {
+    neutral: 5.0, range: NON_NEGATIVE,
+    ends_greedy: Never, shapes_tables: with_mirostat, changes_tokens: with_mirostat,
+}
+/// How quickly Mirostat corrects itself. Unset means 0.1.
+mirostat_eta: Option<f32> {
+    neutral: 0.1, range: NON_NEGATIVE,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: with_mirostat,
+}
+/// Reports the logprobs of these tokens too, wherever they rank, and those of the drawn token.
+logprob_token_ids: Vec<u32> {
+    neutral: &[], range: LogprobIds,
+    ends_greedy: Never, shapes_tables: always, changes_tokens: never,
+}
+
 }}}

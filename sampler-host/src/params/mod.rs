@@ -9,6 +9,7 @@ mod effect;
 mod range;
 mod rules;
 mod settings;
+mod stage;
 mod stored;
 
 use std::fmt;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use declare::SamplingParamsBuilder;
 use rules::Rules;
+pub use stage::Stage;
 
 use crate::{Error, Result};
 

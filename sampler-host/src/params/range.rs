@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sampler_kernels::edit::is_valid;
 
 use crate::error::{check_length, check_range, check_tokens};
-use crate::{Error, Result, limits};
+use crate::{Error, Result, Stage, limits};
 
 /// The accepted values of a field of type `V`.
 pub(super) trait Range<V> {
@@ -49,6 +49,47 @@ impl Range<f32> for Floats {
     }
 }
 
+/// A finite float, of which llama.cpp's -1 and all others below 0 mean what 0 does.
+pub(super) struct OffBelowZero;
+
+impl Range<f32> for OffBelowZero {
+    fn check(&self, field: &'static str, value: f32) -> Result<()> {
+        FINITE.check(field, value)
+    }
+
+    fn canonical(&self, value: f32) -> f32 {
+        value.max(0.0)
+    }
+}
+
+pub(super) struct MirostatVersion;
+
+impl Range<u32> for MirostatVersion {
+    fn check(&self, field: &'static str, version: u32) -> Result<()> {
+        let problem = match version {
+            0 | 2 => return Ok(()),
+            1 => "cannot be 1: Mirostat 1 is not supported, but Mirostat 2 is".into(),
+            _ => format!("must be 0 or 2, not {version}"),
+        };
+        Err(Error::invalid(field, problem))
+    }
+}
+
+/// Stages, each at most once.
+pub(super) struct Stages;
+
+impl Range<&[Stage]> for Stages {
+    fn check(&self, field: &'static str, stages: &[Stage]) -> Result<()> {
+        match (0..stages.len()).find(|&at| stages[..at].contains(&stages[at])) {
+            Some(at) => Err(Error::invalid(
+                field,
+                format_args!("lists {:?} twice", stages[at]),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
 pub(super) struct AtMost(pub usize);
 
 impl Range<u32> for AtMost {
@@ -88,6 +129,24 @@ impl Range<&[u32]> for TokenIds {
 impl Range<&[Vec<u32>]> for TokenIds {
     fn check_vocab(&self, field: &'static str, runs: &[Vec<u32>], vocab: usize) -> Result<()> {
         check_tokens(field, runs.iter().flatten(), vocab)
+    }
+}
+
+/// As many ids as a draw can report logprobs for.
+pub(super) struct LogprobIds;
+
+impl Range<&[u32]> for LogprobIds {
+    fn check(&self, field: &'static str, ids: &[u32]) -> Result<()> {
+        let (count, most) = (ids.len(), limits::MAX_LOGPROBS);
+        if count <= most {
+            return Ok(());
+        }
+        let problem = format_args!("names {count} tokens, and the limit is {most}");
+        Err(Error::invalid(field, problem))
+    }
+
+    fn check_vocab(&self, field: &'static str, ids: &[u32], vocab: usize) -> Result<()> {
+        check_tokens(field, ids, vocab)
     }
 }
 

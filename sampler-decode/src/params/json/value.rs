@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use sampler_host::{LogprobsMode, SamplingParamsBuilder};
+use sampler_host::{LogprobsMode, SamplingParamsBuilder, Stage};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -139,6 +139,22 @@ fn sparse_biases(value: &Value) -> Option<BTreeMap<u32, f32>> {
     let object: Map<String, Value> = pairs.iter().map(entry).collect::<Option<_>>()?;
     // Engines disagree on whether the biases of a repeated id add up.
     (object.len() == pairs.len()).then(|| sparse_biases(&object.into()))?
+}
+
+impl FromJson for Vec<Stage> {
+    fn from_json(name: &str, value: Value) -> Result<Self> {
+        let Some(names) = list(&value, string) else {
+            return Err(mismatch(name, &value, "a list of the names of stages"));
+        };
+        let stage = |stage: String| {
+            let stage = Value::String(stage);
+            Stage::deserialize(&stage).map_err(|_| {
+                let problem = format_args!("lists {}, which is no stage of ours", excerpt(&stage));
+                Error::param(name, problem)
+            })
+        };
+        names.into_iter().map(stage).collect()
+    }
 }
 
 impl FromJson for Map<String, Value> {

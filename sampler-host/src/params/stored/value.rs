@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::{self, DeserializeOwned, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::LogprobsMode;
+use crate::{LogprobsMode, Stage};
 
 /// A type that a field can have.
 pub(in crate::params) trait Stored:
@@ -37,7 +37,7 @@ macro_rules! nullable_already {
     )*};
 }
 
-nullable_already!(f32, u32, u64);
+nullable_already!(f32, u32, u64, Vec<Stage>);
 
 impl Stored for Option<Vec<f32>> {
     fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
