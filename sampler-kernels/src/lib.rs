@@ -37,6 +37,7 @@ pub mod plan;
 pub mod race;
 pub mod rank;
 pub mod slot;
+pub mod spread;
 pub mod xorwow;
 
 /// Consecutive token ids that share one summary and one draw of noise. Part of the definition.

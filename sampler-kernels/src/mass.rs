@@ -4,7 +4,10 @@
 //! times the *group weight*, that maximum's weight against the row's in units of 2^-40. Shares can
 //! be summed before the row's maximum is known.
 
-use crate::math::{at_least, exp2_factors, fma, ln_f64, power_of_two, truncate, truncate_wide};
+use crate::math::{
+    at_least, divide, exp2_factors, fma, ln_f64, power_of_two, truncate, truncate_wide,
+};
+use crate::spread::Depths;
 
 const SHARE_BITS: u32 = 25;
 const GROUP_WEIGHT_BITS: u32 = 40;
@@ -82,6 +85,7 @@ impl Weigher {
     pub const ROUGH_ERROR: f32 = 1.075;
 
     /// Prepares a finite `temperature > 0`.
+    #[inline(always)]
     pub const fn new(temperature: f32) -> Self {
         let (before, after) = if temperature > power_of_two(64) {
             (0.5, power_of_two(-63))
@@ -116,23 +120,38 @@ impl Weigher {
         })
     }
 
+    /// `logit - max`, times a power of two that is 1 unless `T` is extreme.
     #[inline(always)]
-    fn scaled_gap(&self, logit: f32, max: f32) -> f32 {
+    pub(crate) fn scaled_gap(&self, logit: f32, max: f32) -> f32 {
         fma(logit, self.before, -(max * self.before)) * self.after
     }
 
-    /// The weight in units of `2^-bits`, plus the half that makes truncation round it.
+    /// Undoes that scaling.
     #[inline(always)]
-    fn fixed_point(&self, logit: f32, max: f32, bits: u32) -> f32 {
+    pub(crate) fn unscale(&self, gap: f64) -> f64 {
+        gap / f64::from(self.before * self.after)
+    }
+
+    /// The [scaled gap](Self::scaled_gap) at which a weight has been halved `depth` times.
+    #[inline(always)]
+    pub(crate) fn gap_at_depth(&self, depth: f64) -> f32 {
+        -divide(depth, self.rate.into()) as f32
+    }
+
+    /// The weight, and the weight times its depth, in units of `2^-bits`. Each has the half that makes
+    /// truncation round it.
+    #[inline(always)]
+    fn fixed_point(&self, logit: f32, max: f32, bits: u32) -> (f32, f32) {
         let gap = at_least(self.scaled_gap(logit, max), self.floor);
         let (near_one, scale) = exp2_factors(gap, self.rate, bits);
-        fma(near_one, scale, 0.5)
+        let times_depth = near_one * (gap * -self.rate);
+        (fma(near_one, scale, 0.5), fma(times_depth, scale, 0.5))
     }
 
     /// The value whose integer part is [`share`](Self::share), for converting a vector at a time.
     #[inline(always)]
     pub fn unrounded_share(&self, logit: f32, group_max: f32) -> f32 {
-        self.fixed_point(logit, group_max, SHARE_BITS)
+        self.unrounded_shares(logit, group_max).0
     }
 
     /// A token's share of its group. The shares of a group add up to at most 2^31.
@@ -144,7 +163,7 @@ impl Weigher {
     /// The value whose integer part is [`group_weight`](Self::group_weight).
     #[inline(always)]
     pub fn unrounded_group_weight(&self, group_max: f32, row_max: f32) -> f32 {
-        self.fixed_point(group_max, row_max, GROUP_WEIGHT_BITS)
+        self.fixed_point(group_max, row_max, GROUP_WEIGHT_BITS).0
     }
 
     /// A group's weight.
@@ -160,6 +179,31 @@ impl Weigher {
             self.share(logit, group_max),
             self.group_weight(group_max, row_max),
         )
+    }
+
+    /// The values whose integer parts are [`shares`](Self::shares).
+    #[inline(always)]
+    pub fn unrounded_shares(&self, logit: f32, group_max: f32) -> (f32, f32) {
+        self.fixed_point(logit, group_max, SHARE_BITS)
+    }
+
+    /// A token's share, and that times its depth below its group's maximum. Neither is above 2^25.
+    #[inline(always)]
+    pub fn shares(&self, logit: f32, group_max: f32) -> (u32, u32) {
+        let (share, times_depth) = self.unrounded_shares(logit, group_max);
+        (truncate(share), truncate(times_depth))
+    }
+
+    /// The sums of some tokens of one group, given the sums of their [`shares`](Self::shares). A
+    /// token's depth is that within its group, plus the group's own.
+    #[inline(always)]
+    pub fn depths(&self, shares: (u32, u32), group_max: f32, row_max: f32) -> Depths {
+        let (weight, times_depth) = self.fixed_point(group_max, row_max, GROUP_WEIGHT_BITS);
+        let (weight, times_depth) = (truncate_wide(weight), truncate_wide(times_depth));
+        Depths {
+            mass: mass(shares.0, weight),
+            depth_mass: mass(shares.1, weight) + mass(shares.0, times_depth),
+        }
     }
 
     /// About `1 / T`, without a division. It only ever steers the search.

@@ -68,6 +68,22 @@ pub fn divide(a: f64, b: f64) -> f64 {
     }
 }
 
+/// The same value. On a GPU, the compiler cannot relate what is derived from it to other values.
+#[inline(always)]
+pub(crate) fn opaque(value: u32) -> u32 {
+    cfg_select! {
+        target_arch = "nvptx64" => crate::device::intrinsics::integer::opaque(value),
+        _ => value,
+    }
+}
+
+/// Keeps a GPU to one copy of the loop that calls this.
+#[inline(always)]
+pub(crate) fn do_not_unroll() {
+    #[cfg(target_arch = "nvptx64")]
+    crate::device::intrinsics::thread::do_not_unroll();
+}
+
 /// `2^exponent`, for the exponent of a normal f32.
 pub const fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((exponent + 127) as u32) << 23)
@@ -135,4 +151,16 @@ pub fn ln_f64(x: f64) -> f64 {
     let add_term = |sum: f64, square: f64, odd: f64| sum * square + 2.0 / odd;
     let sum = horner!(add_term, ratio * ratio; 2.0 / 19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0);
     f64::from(exponent as i32) * LN_2 + sum * ratio
+}
+
+/// The square root of 0 or of a positive normal `x`, by five steps of Heron's method.
+#[inline(always)]
+pub fn sqrt_f64(x: f64) -> f64 {
+    // Halving the bits halves the exponent, which is right to within 7%.
+    let (mut root, mut steps) = (f64::from_bits((x.to_bits() + 1f64.to_bits()) / 2), 0);
+    while steps < opaque(5) {
+        do_not_unroll();
+        (root, steps) = (0.5 * (root + divide(x, root)), steps + 1);
+    }
+    if x == 0.0 { 0.0 } else { root }
 }

@@ -14,7 +14,7 @@
 //! | 1 | `4 * group + 1` | the leader, in its low 6 bits |
 //! | 2 | `id` | the member's own value |
 //!
-//! The accept test of speculation takes words 0 (high) and 1 (low) of substream 0 of its purpose.
+//! The accept test of speculation and XTC's coin take words 0 (high) and 1 (low) of substream 0.
 
 use crate::GROUP;
 use crate::math::{fma, ln, neg_ln_complement, power_of_two};
@@ -32,6 +32,8 @@ pub enum Purpose {
     Redraw = 2,
     /// The token after a wholly accepted draft.
     Bonus = 3,
+    /// Whether XTC acts.
+    Coin = 4,
 }
 
 /// The noise of one step of one sequence, for one purpose.
@@ -71,11 +73,11 @@ impl Noise {
         philox::block(self.key, self.counter(0, quad))
     }
 
-    /// The 64 bits of an accept test.
+    /// True with this probability, from 0 to 1.
     #[inline(always)]
-    pub fn test_bits(&self) -> u64 {
+    pub fn passes(&self, probability: f32) -> bool {
         let [high, low, ..] = self.high_words(0);
-        u64::from(high) << 32 | u64::from(low)
+        (u64::from(high) << 32 | u64::from(low)) < (probability * (1u128 << 64) as f32) as u64
     }
 
     /// The words that decide a token's value.

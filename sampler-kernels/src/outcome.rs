@@ -35,6 +35,8 @@ pub enum Status {
     InvalidKept = 10,
     /// A sorted row's probabilities are all 0, or one is negative, infinite or NaN.
     InvalidProbability = 11,
+    /// Rejection sampling was asked of a slot with Mirostat.
+    MirostatUnderRejection = 12,
 }
 
 /// The result of one pair at one position.
@@ -49,12 +51,16 @@ pub struct Outcome {
     pub logprob: f32,
     /// The token's rank from 1, or 0 without logprobs.
     pub rank: u32,
-    /// How many [`TopToken`]s were written.
+    /// How many [`TopToken`]s were written for the most likely tokens.
     pub top_len: u32,
+    /// How many follow those, for the tokens that the parameters name.
+    pub named_len: u32,
     /// How many tokens the filters kept, or 0 if nobody counted.
     pub kept: u32,
     /// 1 if the token is the draft's, so that verification goes on.
     pub is_accepted: u32,
+    /// Under Mirostat, the [shift](crate::slot::Slot::mu_shift) that follows the token.
+    pub mu_shift: f32,
 }
 
 impl Outcome {
@@ -67,8 +73,10 @@ impl Outcome {
             logprob: 0.0,
             rank: 0,
             top_len: 0,
+            named_len: 0,
             kept: 0,
             is_accepted: 0,
+            mu_shift: 0.0,
         }
     }
 
@@ -88,7 +96,7 @@ impl Outcome {
     }
 }
 
-/// One of the most likely tokens.
+/// One of the most likely tokens, or one that the parameters name.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C)]
 pub struct TopToken {
@@ -102,11 +110,13 @@ pub struct TopToken {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C)]
 pub struct Kept {
+    /// The first token kept, or a place ahead of it.
+    pub ceiling: Key,
     /// The last token kept, or a place just behind it.
     pub cut: Key,
     /// The logarithm of the kept mass, in units of the top token's.
     pub ln_total: f64,
-    /// The largest logit.
+    /// The largest logit that is kept.
     pub max: f32,
     /// The temperature.
     pub temperature: f32,
@@ -121,7 +131,8 @@ impl Kept {
     #[inline(always)]
     pub const fn nothing() -> Self {
         Self {
-            cut: Key(u64::MAX),
+            ceiling: Key::ABOVE_ALL,
+            cut: Key::ABOVE_ALL,
             ln_total: 0.0,
             max: 0.0,
             temperature: 1.0,
@@ -142,10 +153,16 @@ impl Kept {
         }
     }
 
+    /// Whether a token is kept.
+    #[inline(always)]
+    pub fn contains(&self, key: Key) -> bool {
+        (key >= self.cut) & (key <= self.ceiling)
+    }
+
     /// The logarithm of a token's probability: -inf if it is not kept.
     #[inline(always)]
     pub fn ln_probability(&self, key: Key) -> f64 {
-        if key < self.cut {
+        if !self.contains(key) {
             return f64::NEG_INFINITY;
         }
         divide(
@@ -154,11 +171,20 @@ impl Kept {
         ) - self.ln_total
     }
 
-    /// The same as an f32, which is finite for every kept token.
+    /// A token with its [logprob](Self::logprob).
+    #[inline(always)]
+    pub fn report(&self, key: Key) -> TopToken {
+        TopToken {
+            id: key.id(),
+            logprob: self.logprob(key),
+        }
+    }
+
+    /// [`ln_probability`](Self::ln_probability) as an f32, which is finite for every kept token.
     #[inline(always)]
     pub fn logprob(&self, key: Key) -> f32 {
         let logprob = self.ln_probability(key) as f32;
-        if key < self.cut {
+        if !self.contains(key) {
             logprob
         } else {
             logprob.max(f32::MIN)

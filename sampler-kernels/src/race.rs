@@ -119,7 +119,7 @@ impl Race {
         if let Some(residual) = &self.residual {
             let draft_key = Key::new(draft_logit(), key.id());
             let ln_ratio = residual.draft.ln_probability(draft_key)
-                - residual.target(self.max, self.cut).ln_probability(key);
+                - residual.target(self).ln_probability(key);
             let ratio = exp((ln_ratio as f32).min(0.0));
             if ratio >= 1.0 {
                 return Runner::NOBODY;
@@ -142,12 +142,11 @@ pub struct Residual {
 
 impl Residual {
     #[inline(always)]
-    fn target(&self, max: f32, cut: Key) -> Kept {
+    fn target(&self, race: &Race) -> Kept {
         Kept {
-            max,
-            cut,
-            ln_total: self.ln_total,
-            ..self.draft
+            cut: race.cut,
+            temperature: race.weigher.temperature(),
+            ..Kept::unfiltered(race.max, self.ln_total)
         }
     }
 }

@@ -31,6 +31,9 @@ impl Key {
     /// The cut that keeps every token that is not banned.
     pub const FINITE: Self = Self::last_at(f32::MIN);
 
+    /// A place ahead of every token.
+    pub const ABOVE_ALL: Self = Self(u64::MAX);
+
     /// The key of a token.
     #[inline(always)]
     pub const fn new(logit: f32, id: u32) -> Self {

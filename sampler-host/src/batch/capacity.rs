@@ -23,7 +23,7 @@ pub struct Capacity {
     pub batch: Option<usize>,
     /// Tokens of prompt and output in one sequence. The default is 8,192.
     pub history: usize,
-    /// The most likely tokens reported with a draw. The default is 20.
+    /// The most likely tokens and `logprob_token_ids` reported with a draw, together. The default is 20.
     pub logprobs: usize,
     /// The most [`SamplingParams::rule_id_count`] of a sequence. The default is 1,024.
     pub rule_ids: usize,

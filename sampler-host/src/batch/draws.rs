@@ -27,15 +27,18 @@ pub struct TokenLogprob {
 pub struct Draw<'a> {
     outcome: &'a Outcome,
     top: &'a [TopToken],
+    named: &'a [TopToken],
 }
 
 impl<'a> Draw<'a> {
-    /// `top` is the outcome's room for its most likely tokens.
+    /// `top` is the outcome's room for its most likely tokens, and the named ones.
     pub(crate) fn new(outcome: &'a Outcome, top: &'a [TopToken]) -> Result<Self, RowError> {
         RowError::check(outcome)?;
+        let (top, rest) = top.split_at(outcome.top_len as usize);
         Ok(Self {
             outcome,
-            top: &top[..outcome.top_len as usize],
+            top,
+            named: &rest[..outcome.named_len as usize],
         })
     }
 
@@ -44,7 +47,7 @@ impl<'a> Draw<'a> {
         self.outcome.token
     }
 
-    /// The token's logprob and rank, if `logprobs` is set. The logprob is finite, unless a
+    /// The token's logprob and rank, if `logprobs` or `logprob_token_ids` is set. The logprob is finite, unless a
     /// [scored](crate::BatchSampler::score) token's logit is -inf.
     pub fn logprob(&self) -> Option<TokenLogprob> {
         let Outcome {
@@ -64,6 +67,12 @@ impl<'a> Draw<'a> {
             rank: place as u32 + 1,
         };
         self.top.iter().enumerate().map(ranked)
+    }
+
+    /// Each of `logprob_token_ids` with its logprob, in the order given. That is -inf for a token
+    /// without a chance.
+    pub fn named_logprobs(&self) -> impl ExactSizeIterator<Item = (u32, f32)> + use<'a> {
+        self.named.iter().map(|named| (named.id, named.logprob))
     }
 
     /// How many tokens the filters kept, with `count_kept` or processed logprobs.
@@ -190,7 +199,7 @@ impl Described {
             .iter()
             .zip(0..)
             .map(|(&logit, id)| Key::new(logit, id));
-        let mut keys: Vec<Key> = keys.filter(|&key| key >= self.kept.cut).collect();
+        let mut keys: Vec<Key> = keys.filter(|&key| self.kept.contains(key)).collect();
         keys.sort_unstable_by(|a, b| b.cmp(a));
         let ranked = |(key, rank): (Key, u32)| TokenLogprob {
             id: key.id(),

@@ -46,6 +46,9 @@ pub enum Acceptance<'a> {
     /// A token stays with probability `min(1, p / q)`, and the first that does not is redrawn from
     /// `max(p - q, 0)`. The output has the target's distribution, if the tokens were drawn from
     /// these logits of the draft model under the slot's parameters. The draft may share the seed.
+    ///
+    /// A slot in which XTC tosses a coin is verified as by `Match`. One with Mirostat gives
+    /// [`RowError::MirostatUnderRejection`].
     Rejection(Logits<'a>),
 }
 

@@ -14,6 +14,7 @@ mod sampler;
 mod scan;
 mod sort;
 mod source;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod threads;

@@ -8,13 +8,14 @@ use sampler_kernels::plan::{Crossing, Measure, Prospects, RoughMass, Row, Sweep}
 use sampler_kernels::race::{Race, Runner};
 use sampler_kernels::rank::{Key, Span};
 use sampler_kernels::slot::Slot;
+use sampler_kernels::spread::{Centre, Depths, Ruler, Ticks};
 
 use super::isa::vectorized;
 use super::overlay::Overlay;
 use super::race::race_list;
 use super::scan::{largest, scan};
 use super::sort::sort;
-use super::source::Source;
+use super::source::{Source, Spare};
 use super::view::View;
 use super::workspace::{Input, Scratch};
 
@@ -35,7 +36,7 @@ macro_rules! view {
             simd: $row.simd,
             source: &$row.source,
             overlay: &$row.scratch.overlay,
-            maxima: if $row.source.edits.is_some() {
+            maxima: if $row.source.is_changed() {
                 &$row.scratch.edited_maxima
             } else {
                 &$row.scratch.maxima
@@ -102,12 +103,36 @@ impl<S: Simd> Row for CpuRow<'_, S> {
         self.max
     }
 
+    #[inline(never)]
+    fn drop_ahead(&mut self, ceiling: Key) {
+        let Scratch {
+            maxima,
+            edited_maxima,
+            overlay,
+            ..
+        } = self.scratch;
+        if !self.source.is_changed() {
+            edited_maxima.copy_from_slice(maxima);
+        }
+        self.source.ceiling = Some(ceiling);
+        vectorized!(self.simd, {
+            let (least, mut spare) = (ceiling.logit(), Spare::new());
+            for (group, max) in edited_maxima.iter_mut().enumerate() {
+                if *max >= least {
+                    let logits = self.source.group(self.simd, overlay, group, &mut spare);
+                    *max = largest(self.simd, logits);
+                }
+            }
+            self.max = largest(self.simd, edited_maxima);
+        });
+    }
+
     fn max(&self) -> f32 {
         self.max
     }
 
     fn is_edited(&self) -> bool {
-        self.source.edits.is_some() || self.input.processed.is_some()
+        self.source.is_changed() || self.input.processed.is_some()
     }
 
     fn logit(&self, id: u32) -> f32 {
@@ -122,6 +147,11 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     #[inline(never)]
     fn first(&mut self) -> Key {
         vectorized!(self.simd, view!(self).first())
+    }
+
+    #[inline(never)]
+    fn last(&mut self, cut: Key) -> Key {
+        vectorized!(self.simd, view!(self).last(cut))
     }
 
     #[inline(never)]
@@ -159,6 +189,16 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     }
 
     #[inline(never)]
+    fn depths(&mut self, cut: Key, weigher: Weigher) -> Depths {
+        vectorized!(self.simd, view!(self).depths(cut, weigher))
+    }
+
+    #[inline(never)]
+    fn ticks(&mut self, cut: Key, ruler: Ruler) -> Ticks {
+        vectorized!(self.simd, view!(self).ticks(cut, ruler))
+    }
+
+    #[inline(never)]
     fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> Option<RoughMass> {
         #[cfg(test)]
         if self.scratch.guesses == super::tests::Guesses::None {
@@ -175,6 +215,21 @@ impl<S: Simd> Row for CpuRow<'_, S> {
         vectorized!(
             self.simd,
             view!(self).cross(span, measure, goal, &mut self.scratch.bins)
+        )
+    }
+
+    #[inline(never)]
+    fn cross_around(
+        &mut self,
+        cut: Key,
+        centre: &Centre,
+        span: Span,
+        measure: Measure,
+        goal: Mass,
+    ) -> Option<Crossing> {
+        vectorized!(
+            self.simd,
+            view!(self).cross_around(cut, centre, span, (measure, goal), &mut self.scratch.bins)
         )
     }
 
@@ -268,10 +323,14 @@ impl<S: Simd> Row for CpuRow<'_, S> {
 
     fn report_top(&mut self, len: u32, kept: &Kept) {
         for (top, &key) in self.top.iter_mut().zip(&self.scratch.list[..len as usize]) {
-            *top = TopToken {
-                id: key.id(),
-                logprob: kept.logprob(key),
-            };
+            *top = kept.report(key);
+        }
+    }
+
+    fn report_named(&mut self, start: u32, len: u32, kept: &Kept) {
+        for (top, index) in self.top.iter_mut().skip(start as usize).zip(0..len) {
+            let id = self.slot.named_token(index);
+            *top = kept.report(Key::new(self.source.logit(id), id));
         }
     }
 }

@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 use sampler_kernels::edit::{BANNED, Edits, add_bias};
 use sampler_kernels::rank::Key;
 
+use super::isa::vectorized;
 use super::overlay::Overlay;
 use crate::batch::Values;
 
@@ -63,6 +64,8 @@ pub(super) struct Source<'a> {
     pub values: Values<'a>,
     /// `None` where they would change nothing.
     pub edits: Option<Edits<'a>>,
+    /// The tokens ahead of this count as banned.
+    pub ceiling: Option<Key>,
 }
 
 impl<'a> Source<'a> {
@@ -71,6 +74,7 @@ impl<'a> Source<'a> {
         Self {
             values,
             edits: edits.has_any().then_some(edits),
+            ceiling: None,
         }
     }
 
@@ -79,7 +83,14 @@ impl<'a> Source<'a> {
         Self {
             values,
             edits: None,
+            ceiling: None,
         }
+    }
+
+    /// Whether any logit may differ from its value.
+    #[inline(always)]
+    pub fn is_changed(&self) -> bool {
+        self.edits.is_some() | self.ceiling.is_some()
     }
 
     #[inline(always)]
@@ -108,13 +119,51 @@ impl<'a> Source<'a> {
     #[inline(always)]
     pub fn logit(&self, id: u32) -> f32 {
         let logit = self.unedited_logit(id);
-        self.edits.map_or(logit, |edits| edits.apply(logit, id))
+        let logit = self.edits.map_or(logit, |edits| edits.apply(logit, id));
+        match self.ceiling {
+            Some(ceiling) if Key::new(logit, id) > ceiling => BANNED,
+            _ => logit,
+        }
     }
 
     /// A group's edited logits, with bans past the end of the row. `spare` is used only if the row
     /// does not hold them as they are.
     #[inline(always)]
     pub fn group<'b, S: Simd>(
+        &'b self,
+        simd: S,
+        overlay: &Overlay,
+        group: usize,
+        spare: &'b mut Spare,
+    ) -> &'b Group {
+        match self.ceiling {
+            None => self.edited_group(simd, overlay, group, spare),
+            Some(ceiling) => self.group_behind(simd, overlay, group, ceiling, spare),
+        }
+    }
+
+    /// Out of line, so that the loops of other requests stay short.
+    #[cold]
+    #[inline(never)]
+    fn group_behind<'b, S: Simd>(
+        &self,
+        simd: S,
+        overlay: &Overlay,
+        group: usize,
+        ceiling: Key,
+        Spare(logits): &'b mut Spare,
+    ) -> &'b Group {
+        vectorized!(simd, {
+            *logits = *self.edited_group(simd, overlay, group, &mut Spare::new());
+            for member in set_bits(kept_by(simd, logits, group, ceiling.ahead())) {
+                logits[member] = BANNED;
+            }
+        });
+        logits
+    }
+
+    #[inline(always)]
+    fn edited_group<'b, S: Simd>(
         &'b self,
         simd: S,
         overlay: &Overlay,

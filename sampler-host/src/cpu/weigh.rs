@@ -11,8 +11,25 @@ use super::view::{View, for_each_reaching};
 /// One bin of a radix pass.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Bin {
-    mass: Mass,
-    count: u32,
+    pub mass: Mass,
+    pub count: u32,
+}
+
+/// The bin in which the running sum reaches `goal`.
+#[inline(always)]
+pub(super) fn crossing(bins: &[Bin], measure: Measure, goal: Mass) -> Option<Crossing> {
+    let mut ahead = 0;
+    for (bin, &Bin { mass, count }) in (0..).zip(bins) {
+        let own = match measure {
+            Measure::Count => count.into(),
+            Measure::Mass(_) => mass,
+        };
+        if ahead + own >= goal {
+            return Some(Crossing { bin, count, ahead });
+        }
+        ahead += own;
+    }
+    None
 }
 
 /// Compiles `$body` twice, so that ordinary temperatures skip the scaling that extreme ones need.
@@ -184,18 +201,7 @@ impl<S: Simd> View<'_, S> {
             Measure::Count => self.fill_bins(span, None, bins),
             Measure::Mass(weigher) => self.fill_bins(span, Some(weigher), bins),
         }
-        let mut ahead = 0;
-        for (bin, &Bin { mass, count }) in (0..).zip(&*bins) {
-            let own = match measure {
-                Measure::Count => count.into(),
-                Measure::Mass(_) => mass,
-            };
-            if ahead + own >= goal {
-                return Some(Crossing { bin, count, ahead });
-            }
-            ahead += own;
-        }
-        None
+        crossing(bins, measure, goal)
     }
 
     /// Counts each of the span's tokens in its bin, and adds its mass if there is a weigher.

@@ -93,10 +93,11 @@ impl DeviceSlots {
     /// Uploads the tables that an image's parameters use. Whatever the others hold is never read.
     fn upload_tables(&mut self, queue: &mut Open, slot: SlotId, image: &HostSlot) -> Result<()> {
         let (layout, Header { settings, state }) = (&image.layout, &image.header);
-        let has_entries = settings.tracks_tokens() || state.entries != 0;
+        let has_entries =
+            settings.tracks_tokens() || state.entries != 0 || settings.filters.named_tokens != 0;
         let tables = [
             (
-                settings.has(Feature::TopPDecay),
+                settings.has(Feature::TopPDecay) || settings.has(Feature::Mirostat),
                 layout.decays..layout.decays + state.len,
             ),
             (
@@ -122,7 +123,7 @@ impl DeviceSlots {
                 )?
             };
         }
-        self.reports_top |= settings.top_logprobs != 0;
+        self.reports_top |= image.params.top_logprobs() != 0;
         Ok(())
     }
 
@@ -222,7 +223,11 @@ impl DeviceSlots {
         slot: SlotId,
         params: &SamplingParams,
     ) -> Result<()> {
-        let keeps_tables = self.registry.get(slot)?.params.has_tables_of(params);
+        let old = &self.registry.get(slot)?.params;
+        let (keeps_tables, starts_mirostat) = (
+            old.has_tables_of(params),
+            params.has_mirostat() && !old.has_mirostat(),
+        );
         self.arrays.capacity.admit_params(params)?;
         let (vocab, settings) = (self.arrays.capacity.vocab, self.header(slot).cast());
         // SAFETY: a header starts with its settings. New tables hold just the rules' entries.
@@ -237,6 +242,14 @@ impl DeviceSlots {
                 );
                 queue.all_or_poison(|queue| {
                     self.upload_tables(queue, slot, &image)?;
+                    if starts_mirostat {
+                        // The history's length may be unknown, so all of the empty table goes.
+                        let (start, len) = (image.layout.decays, image.layout.max_len as usize);
+                        queue.upload(
+                            self.words(slot, start),
+                            &image.words[start as usize..][..len],
+                        )?;
+                    }
                     queue.upload(settings, &[image.header.settings])?;
                     self.update(queue, slot, Change::Replay, image.header.state.entries)
                 })?;
@@ -263,7 +276,7 @@ impl DeviceSlots {
     }
 
     pub fn save(&mut self, queue: &mut Open, slot: SlotId) -> Result<Sequence> {
-        self.registry.get(slot)?;
+        let has_mirostat = self.registry.get(slot)?.params.has_mirostat();
         let (layout, mut state) = (&self.arrays.layout, [State::default()]);
         // SAFETY: the slot exists, and a state is plain integers.
         unsafe { queue.download(&mut state, self.state(slot, 0).cast())? };
@@ -276,14 +289,22 @@ impl DeviceSlots {
             vec![0; state[0].len as usize],
             vec![0; self.arrays.capacity.vocab.div_ceil(32)],
         );
-        // SAFETY: both lie within the slot's block.
+        let mut shifts = vec![0; if has_mirostat { history.len() } else { 0 }];
+        // SAFETY: all three lie within the slot's block.
         unsafe {
+            queue.download(&mut shifts, self.words(slot, layout.decays))?;
             queue.download(&mut history, self.words(slot, layout.history))?;
             queue.download(&mut mask, self.words(slot, layout.mask))?;
         }
         let mirror = self.registry.get_mut(slot)?;
         mirror.len = (history.len(), self.epoch.unwrap_or(0));
-        Ok(to_sequence(&mirror.params, &state[0], &history, &mask))
+        Ok(to_sequence(
+            &mirror.params,
+            &state[0],
+            &history,
+            &mask,
+            &shifts,
+        ))
     }
 }
 

@@ -42,6 +42,9 @@ pub enum RowError {
     /// In that draw, the kept probabilities are no distribution.
     #[error("the kept probabilities are all 0, or one is negative, infinite or NaN")]
     InvalidProbability = Status::InvalidProbability as u32,
+    /// Mirostat's state follows the token that the target draws, which rejection sampling never sees.
+    #[error("rejection sampling cannot verify a sequence with `mirostat`; use `Acceptance::Match`")]
+    MirostatUnderRejection = Status::MirostatUnderRejection as u32,
 }
 
 impl RowError {
@@ -54,7 +57,7 @@ impl RowError {
 
     /// The error that a status code stands for, if it is one.
     pub fn from_status(status: u32) -> Option<Self> {
-        const ALL: [RowError; 11] = [
+        const ALL: [RowError; 12] = [
             RowError::Skipped,
             RowError::InvalidLogit,
             RowError::NothingAllowed,
@@ -66,6 +69,7 @@ impl RowError {
             RowError::InvalidDraft,
             RowError::InvalidKept,
             RowError::InvalidProbability,
+            RowError::MirostatUnderRejection,
         ];
         ALL.into_iter().find(|&error| error as u32 == status)
     }

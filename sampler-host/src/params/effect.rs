@@ -4,6 +4,9 @@
 //! Two sets of parameters differ in a field if it has an effect in only one of them, or if it has
 //! one in both and its values differ.
 
+use sampler_kernels::slot::Filter;
+
+use super::order::filters;
 use super::{SamplingParamsBuilder as Fields, Stage};
 
 /// Decoding is greedy until some field asks for sampling.
@@ -64,15 +67,5 @@ pub(super) fn with_min_tokens(fields: &Fields) -> bool {
 }
 
 pub(super) fn while_top_p_decays(fields: &Fields) -> bool {
-    fields.values().top_p_decay < 1.0 && !is_greedy(fields)
-}
-
-/// Whether nothing asks for sampling, or some value leaves only the most likely token.
-pub(super) fn is_greedy(fields: &Fields) -> bool {
-    let values = fields.values();
-    !fields.asks_for_sampling()
-        || values.temperature == 0.0
-        || values.top_k == 1
-        || values.top_p == 0.0
-        || values.min_p == 1.0
+    fields.values().top_p_decay < 1.0 && filters(fields).contains(&Filter::TopP)
 }

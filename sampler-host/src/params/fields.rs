@@ -215,7 +215,7 @@ mirostat: Option<u32> {
 /// The surprise at which Mirostat aims, in bits. Unset means 5.
 mirostat_tau: Option<f32> {
     neutral: 5.0, range: NON_NEGATIVE,
-    ends_greedy: Never, shapes_tables: with_mirostat, changes_tokens: with_mirostat,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: with_mirostat,
 }
 /// How quickly Mirostat corrects itself. Unset means 0.1.
 mirostat_eta: Option<f32> {
@@ -224,7 +224,7 @@ mirostat_eta: Option<f32> {
 }
 /// Reports the logprobs of these tokens too, wherever they rank, and those of the drawn token.
 logprob_token_ids: Vec<u32> {
-    neutral: &[], range: LogprobIds,
+    neutral: &[], range: TokenIds,
     ends_greedy: Never, shapes_tables: always, changes_tokens: never,
 }
 

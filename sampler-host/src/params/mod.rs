@@ -6,6 +6,7 @@ mod fields;
 mod builder;
 mod declare;
 mod effect;
+mod order;
 mod range;
 mod rules;
 mod settings;
@@ -16,7 +17,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use sampler_kernels::NONE;
-use sampler_kernels::slot::{Feature, Settings};
+use sampler_kernels::slot::{Feature, Filter, Settings};
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use declare::SamplingParamsBuilder;
@@ -78,13 +79,14 @@ impl SamplingParams {
     }
 
     /// Whether the most likely token is always chosen: with no sampling field set, or with
-    /// `temperature` 0, `top_k` 1, `top_p` 0 or `min_p` 1.
+    /// `temperature` 0, `top_k` 1, `top_p` 0 or `min_p` 1, unless typical-p or XTC comes before that
+    /// stage or `min_keep` overrules it.
     pub fn is_greedy(&self) -> bool {
-        self.0.settings.has(Feature::Greedy)
+        self.0.settings.filters.order.is_at(Filter::First)
     }
 
-    /// How many token ids `logit_bias`, `bad_token_ids` and `bad_token_sequences` name, with the end
-    /// and stop ids if `min_tokens` is set. They count against [`Capacity`](crate::Capacity).
+    /// How many token ids `logit_bias`, `bad_token_ids`, `bad_token_sequences` and
+    /// `logprob_token_ids` name, with the end and stop ids if `min_tokens` is set. They count against [`Capacity`](crate::Capacity).
     pub fn rule_id_count(&self) -> usize {
         self.0.rules.ids
     }
@@ -98,8 +100,13 @@ impl SamplingParams {
         self.fields().check_vocab(vocab)
     }
 
+    /// How many tokens a draw reports beside its own.
     pub(crate) fn top_logprobs(&self) -> usize {
-        self.0.settings.top_logprobs as usize
+        self.0.settings.top_logprobs as usize + self.fields().logprob_token_ids.len()
+    }
+
+    pub(crate) fn has_mirostat(&self) -> bool {
+        self.0.settings.has(Feature::Mirostat)
     }
 
     pub(crate) fn settings(&self, vocab: usize) -> Settings {
@@ -108,6 +115,10 @@ impl SamplingParams {
             settings.features |= Feature::TopK as u32;
         } else {
             settings.top_k = NONE;
+            // Only the shortcuts for top-k can weigh and race at different temperatures.
+            if settings.has(Feature::LateTemperature) {
+                settings.features |= Feature::NeedsPlan as u32;
+            }
         }
         settings
     }
@@ -127,6 +138,8 @@ impl TryFrom<SamplingParamsBuilder> for SamplingParams {
 
     fn try_from(fields: SamplingParamsBuilder) -> Result<Self> {
         fields.check_ranges()?;
+        order::check_edits_come_first(&fields)?;
+        range::check_logprob_count(&fields)?;
         let (settings, rules) = (settings::settings(&fields), Rules::new(&fields)?);
         Ok(Self(Arc::new(Checked {
             fields,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sampler_kernels::edit::is_valid;
 
 use crate::error::{check_length, check_range, check_tokens};
-use crate::{Error, Result, Stage, limits};
+use crate::{Error, Result, SamplingParamsBuilder, Stage, limits};
 
 /// The accepted values of a field of type `V`.
 pub(super) trait Range<V> {
@@ -83,7 +83,7 @@ impl Range<&[Stage]> for Stages {
         match (0..stages.len()).find(|&at| stages[..at].contains(&stages[at])) {
             Some(at) => Err(Error::invalid(
                 field,
-                format_args!("lists {:?} twice", stages[at]),
+                format_args!("lists `{}` twice", stages[at]),
             )),
             None => Ok(()),
         }
@@ -132,22 +132,15 @@ impl Range<&[Vec<u32>]> for TokenIds {
     }
 }
 
-/// As many ids as a draw can report logprobs for.
-pub(super) struct LogprobIds;
-
-impl Range<&[u32]> for LogprobIds {
-    fn check(&self, field: &'static str, ids: &[u32]) -> Result<()> {
-        let (count, most) = (ids.len(), limits::MAX_LOGPROBS);
-        if count <= most {
-            return Ok(());
-        }
-        let problem = format_args!("names {count} tokens, and the limit is {most}");
-        Err(Error::invalid(field, problem))
+/// The most likely tokens and the named ones share a draw's room for logprobs.
+pub(super) fn check_logprob_count(fields: &SamplingParamsBuilder) -> Result<()> {
+    let count = fields.values().logprobs as usize + fields.logprob_token_ids.len();
+    let most = limits::MAX_LOGPROBS;
+    if count <= most {
+        return Ok(());
     }
-
-    fn check_vocab(&self, field: &'static str, ids: &[u32], vocab: usize) -> Result<()> {
-        check_tokens(field, ids, vocab)
-    }
+    let problem = format_args!("brings the logprobs of a draw to {count}, and the limit is {most}");
+    Err(Error::invalid("logprob_token_ids", problem))
 }
 
 /// Biases that are finite or -inf: one for every token, or some by token id.

@@ -12,7 +12,7 @@ use crate::{Error, Result, limits};
 #[derive(Debug)]
 pub(crate) struct Rules {
     pub entries: Vec<Entry>,
-    /// The banned sequences, in the form that [`Entry::rules`] describes.
+    /// The tokens named for their logprobs, then the banned sequences in the form that [`Entry::rules`] describes.
     pub sequences: Vec<u32>,
     /// How many ids the parameters name.
     pub ids: usize,
@@ -29,6 +29,7 @@ impl Rules {
                 fields.bad_token_sequences.iter().map(Vec::len).sum(),
             ),
             ("stop_token_ids", ends().count()),
+            ("logprob_token_ids", fields.logprob_token_ids.len()),
         ])?;
 
         let mut entries = Entries::default();
@@ -59,7 +60,7 @@ impl Rules {
                 Some((&token, beginning)) => beginnings.entry(token).or_default().push(beginning),
             }
         }
-        let mut sequences = Vec::new();
+        let mut sequences = fields.logprob_token_ids.clone();
         for (token, beginnings) in beginnings {
             entries.mark(token, Rule::EndsSequence).rules |=
                 (sequences.len() as u32) << Entry::SEQUENCES_SHIFT;
@@ -88,7 +89,7 @@ impl Entries {
     }
 }
 
-fn count_ids(counts: [(&'static str, usize); 4]) -> Result<usize> {
+fn count_ids(counts: [(&'static str, usize); 5]) -> Result<usize> {
     counts.into_iter().try_fold(0, |before, (field, count)| {
         let (total, most) = (before + count, limits::MAX_RULE_IDS);
         if total <= most {

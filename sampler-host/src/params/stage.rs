@@ -1,5 +1,7 @@
 //! The stages that `samplers` can put in order.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// An entry of [`samplers`](crate::SamplingParamsBuilder#structfield.samplers). In serde formats it has
@@ -31,6 +33,13 @@ pub enum Stage {
     EtaCutoff,
     /// `xtc`.
     Xtc,
+}
+
+/// The name that serde formats use.
+impl fmt::Display for Stage {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 impl Stage {

@@ -44,6 +44,8 @@ pub struct Sampler {
     /// Draws since the last accepted token. Each has moved the slot's step on, so that the next one
     /// has fresh noise.
     unaccepted: u32,
+    /// The token that Mirostat drew last, and the shift of `mu` that accepting it would record.
+    drawn: Option<(u32, f32)>,
     workspace: Workspace,
     outcome: Outcome,
     top: Vec<TopToken>,
@@ -82,6 +84,7 @@ impl Sampler {
                 sequence,
             },
             unaccepted: 0,
+            drawn: None,
             workspace: Workspace::default(),
             outcome: Outcome::failed(Status::Skipped),
             top: Vec::new(),
@@ -128,6 +131,10 @@ impl Sampler {
             .outcome;
         RowError::check(&self.outcome)?;
 
+        let Outcome {
+            token, mu_shift, ..
+        } = self.outcome;
+        self.drawn = slot.params.has_mirostat().then_some((token, mu_shift));
         if let Cow::Owned(slot) = slot {
             self.progress = Progress::Running(slot);
         }
@@ -137,13 +144,19 @@ impl Sampler {
     }
 
     /// Records a token, drawn or not, so that penalties and bans see it. Tokens accepted before the
-    /// first draw are the prompt.
+    /// first draw are the prompt. Only the token of the last draw moves Mirostat's `mu`.
     ///
     /// # Errors
     ///
     /// If the token is outside the vocabulary, or the history is at its limit.
     pub fn accept(&mut self, token: u32) -> Result<()> {
         self.progress.push(token)?;
+        if let (Some((drawn, shift)), Progress::Running(slot)) =
+            (self.drawn.take(), &mut self.progress)
+            && drawn == token
+        {
+            slot.set_mu_shift(shift);
+        }
         if std::mem::take(&mut self.unaccepted) > 0 {
             // Both the draw and the push moved the step on, but one token takes one step.
             self.advance_step(-1);
@@ -159,6 +172,7 @@ impl Sampler {
     /// If there are fewer than `count`. After the first draw, the prompt cannot be taken back.
     pub fn roll_back(&mut self, count: usize) -> Result<()> {
         self.progress.roll_back(count)?;
+        self.drawn = None;
         let unaccepted = std::mem::take(&mut self.unaccepted);
         self.advance_step(unaccepted.cast_signed().wrapping_neg());
         Ok(())

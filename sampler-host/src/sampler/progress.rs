@@ -107,7 +107,10 @@ impl Progress {
 
     pub fn set_params(&mut self, params: &SamplingParams) -> Result<()> {
         match self {
-            Self::Waiting { sequence, .. } => sequence.params = params.clone(),
+            Self::Waiting { sequence, .. } => {
+                sequence.params = params.clone();
+                sequence.fit_mu_shifts();
+            }
             Self::Running(slot) => {
                 params.check_vocab(slot.vocab)?;
                 slot.set_params(params);
@@ -151,6 +154,7 @@ fn edit_tokens(
     }
     let before = sequence.output.len() as u32;
     edit(&mut sequence.output)?;
+    sequence.fit_mu_shifts();
     let added = (sequence.output.len() as u32).wrapping_sub(before);
     sequence.step = sequence.step.map(|step| step.wrapping_add(added));
     Ok(())

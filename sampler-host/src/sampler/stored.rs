@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::Sampler;
 use super::progress::{self, Progress};
 use crate::SamplingParams;
-use crate::state::snapshot::{self, Snapshot, Version, v1};
+use crate::state::snapshot::{self, Snapshot, Version, v1, v2};
 
 impl Serialize for Sampler {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -21,7 +21,15 @@ impl Serialize for Sampler {
             vocab,
             unaccepted: self.unaccepted,
         };
-        snapshot.serialize(serializer)
+        if self.drawn.is_none() {
+            return snapshot.serialize(serializer);
+        }
+        v2::Sampler {
+            version: Version::V2,
+            drawn: self.drawn,
+            ..snapshot.into()
+        }
+        .serialize(serializer)
     }
 }
 
@@ -33,23 +41,29 @@ impl<'de> Deserialize<'de> for Sampler {
 
 impl Snapshot for Sampler {
     const NAME: &'static str = "SamplerSnapshot";
-    const FIELDS: &'static [&'static str] = v1::Sampler::FIELDS;
+    const FIELDS: &'static [&'static str] = v2::Sampler::FIELDS;
 
     fn read<'de, D: Deserializer<'de>>(version: Version, stored: D) -> Result<Self, D::Error> {
-        match version {
-            Version::V1 => from_v1(v1::Sampler::deserialize(stored)?).map_err(D::Error::custom),
-        }
+        let snapshot = match version {
+            Version::V1 => v1::Sampler::deserialize(stored)?.into(),
+            Version::V2 => v2::Sampler::deserialize(stored)?,
+        };
+        from_snapshot(snapshot).map_err(D::Error::custom)
     }
 }
 
-fn from_v1(snapshot: v1::Sampler) -> Result<Sampler, String> {
-    let v1::Sampler {
+fn from_snapshot(snapshot: v2::Sampler) -> Result<Sampler, String> {
+    let v2::Sampler {
         version: _,
         sequence,
         prompt_is_open,
         vocab,
         unaccepted,
+        drawn,
     } = snapshot;
+    if drawn.is_some_and(|(_, shift)| unaccepted == 0 || !shift.is_finite()) {
+        return Err("the snapshot's `drawn` needs an `unaccepted` draw and a finite shift".into());
+    }
     if vocab.is_none() && unaccepted != 0 {
         return Err("the snapshot has `unaccepted` draws but no `vocab`".into());
     }
@@ -69,6 +83,7 @@ fn from_v1(snapshot: v1::Sampler) -> Result<Sampler, String> {
     Ok(Sampler {
         progress,
         unaccepted,
+        drawn,
         ..Sampler::with_params(SamplingParams::default())
     })
 }

@@ -1,10 +1,11 @@
 //! One sequence, apart from any back end.
 
+use sampler_kernels::plan::mu_at;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::snapshot::{self, Snapshot, Version, v1};
+use super::snapshot::{self, Snapshot, Version, v1, v2};
 use crate::error::{check_length, check_range, check_tokens};
-use crate::{Result, SamplingParams, limits};
+use crate::{Error, Result, SamplingParams, limits};
 
 /// Everything that decides a sequence's next tokens, other than the logits.
 ///
@@ -29,6 +30,8 @@ pub struct Sequence {
     pub(crate) index: u32,
     pub(crate) step: Option<u32>,
     pub(crate) mask: Option<Vec<u32>>,
+    /// The shift of Mirostat's `mu` after each output token. Empty if all are 0.
+    pub(crate) mu_shifts: Vec<f32>,
 }
 
 impl Sequence {
@@ -41,6 +44,7 @@ impl Sequence {
             index: 0,
             step: None,
             mask: None,
+            mu_shifts: Vec::new(),
         }
     }
 
@@ -53,13 +57,13 @@ impl Sequence {
         }
     }
 
-    /// Sets the tokens generated so far.
+    /// Sets the tokens generated so far. Mirostat's `mu` stays as it was at each position, and tokens
+    /// at new positions count as forced.
     #[must_use]
-    pub fn with_output(self, output: impl Into<Vec<u32>>) -> Self {
-        Self {
-            output: output.into(),
-            ..self
-        }
+    pub fn with_output(mut self, output: impl Into<Vec<u32>>) -> Self {
+        self.output = output.into();
+        self.fit_mu_shifts();
+        self
     }
 
     /// Sets the index among a request's sequences, 0 by default. Each index has noise of its own.
@@ -116,6 +120,23 @@ impl Sequence {
         self.mask.as_deref()
     }
 
+    /// Under Mirostat, the greatest surprise that the next draw allows, in bits.
+    pub fn mirostat_mu(&self) -> Option<f64> {
+        let tau = self.params.settings(limits::MAX_VOCAB).filters.mirostat_tau;
+        let shift = self.mu_shifts.last().copied().unwrap_or(0.0);
+        self.params.has_mirostat().then(|| mu_at(tau, shift))
+    }
+
+    /// Brings Mirostat's state in line with the output's length and the parameters.
+    pub(crate) fn fit_mu_shifts(&mut self) {
+        if let Some(&last) = self.mu_shifts.last() {
+            self.mu_shifts.resize(self.output.len(), last);
+        }
+        if !self.params.has_mirostat() || self.mu_shifts.iter().all(|&shift| shift == 0.0) {
+            self.mu_shifts.clear();
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.prompt.len() + self.output.len()
     }
@@ -139,6 +160,7 @@ impl PartialEq for Sequence {
             self.index,
             self.step(),
             &self.mask,
+            &self.mu_shifts,
         ) == (
             &other.params,
             &other.prompt,
@@ -146,6 +168,7 @@ impl PartialEq for Sequence {
             other.index,
             other.step(),
             &other.mask,
+            &other.mu_shifts,
         )
     }
 }
@@ -160,16 +183,24 @@ impl Serialize for Sequence {
             index,
             step: _,
             mask,
+            mu_shifts,
         } = self.clone();
-        let (version, step) = (Version::V1, self.step());
-        v1::Sequence {
-            version,
+        let old = v1::Sequence {
+            version: Version::V1,
             params,
             prompt,
             output,
             index,
-            step,
+            step: self.step(),
             mask,
+        };
+        if mu_shifts.is_empty() {
+            return old.serialize(serializer);
+        }
+        v2::Sequence {
+            version: Version::V2,
+            mu_shifts,
+            ..old.into()
         }
         .serialize(serializer)
     }
@@ -183,16 +214,24 @@ impl<'de> Deserialize<'de> for Sequence {
 
 impl Snapshot for Sequence {
     const NAME: &'static str = "SequenceSnapshot";
-    const FIELDS: &'static [&'static str] = v1::Sequence::FIELDS;
+    const FIELDS: &'static [&'static str] = v2::Sequence::FIELDS;
 
     fn read<'de, D: Deserializer<'de>>(version: Version, stored: D) -> Result<Self, D::Error> {
-        match version {
-            Version::V1 => from_v1(v1::Sequence::deserialize(stored)?).map_err(de::Error::custom),
-        }
+        let snapshot = match version {
+            Version::V1 => v1::Sequence::deserialize(stored)?.into(),
+            Version::V2 => v2::Sequence::deserialize(stored)?,
+        };
+        from_snapshot(snapshot).map_err(de::Error::custom)
     }
 }
 
-fn from_v1(snapshot: v1::Sequence) -> Result<Sequence> {
+fn from_snapshot(snapshot: v2::Sequence) -> Result<Sequence> {
+    if !snapshot.mu_shifts.is_empty() {
+        check_length("mu_shifts", snapshot.mu_shifts.len(), snapshot.output.len())?;
+    }
+    if !snapshot.mu_shifts.iter().all(|shift| shift.is_finite()) {
+        return Err(Error::invalid("mu_shifts", "must be finite"));
+    }
     let mut sequence = Sequence {
         step: (snapshot.step as usize != snapshot.output.len()).then_some(snapshot.step),
         params: snapshot.params,
@@ -200,7 +239,9 @@ fn from_v1(snapshot: v1::Sequence) -> Result<Sequence> {
         output: snapshot.output,
         index: snapshot.index,
         mask: None,
+        mu_shifts: snapshot.mu_shifts,
     };
+    sequence.fit_mu_shifts();
     sequence.check_vocab(limits::MAX_VOCAB)?;
     // The mask's length can be checked only against the real vocabulary.
     sequence.mask = snapshot.mask;

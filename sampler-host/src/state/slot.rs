@@ -51,6 +51,10 @@ impl HostSlot {
             layout.history,
             sequence.prompt.iter().chain(&sequence.output).copied(),
         );
+        slot.write(
+            layout.decays + state.prompt_len,
+            sequence.mu_shifts.iter().map(|shift| shift.to_bits()),
+        );
         slot.write(layout.sequences, params.rules().sequences.iter().copied());
         slot.write(
             layout.dense_bias,
@@ -71,8 +75,7 @@ impl HostSlot {
     }
 
     fn write(&mut self, start: u32, values: impl Iterator<Item = u32>) {
-        self.words[start as usize..]
-            .iter_mut()
+        (self.words.iter_mut().skip(start as usize))
             .zip(values)
             .for_each(|(word, value)| *word = value);
     }
@@ -99,7 +102,14 @@ impl HostSlot {
 
     pub fn to_sequence(&self) -> Sequence {
         let mask = &self.words[self.layout.mask as usize..][..self.vocab.div_ceil(32)];
-        to_sequence(&self.params, &self.header.state, self.history(), mask)
+        let shifts = &self.words[self.layout.decays as usize..];
+        to_sequence(
+            &self.params,
+            &self.header.state,
+            self.history(),
+            mask,
+            shifts,
+        )
     }
 
     pub fn push(&mut self, token: u32) -> Result<()> {
@@ -111,6 +121,11 @@ impl HostSlot {
         )?;
         self.view_mut().push(token);
         Ok(())
+    }
+
+    /// Gives the last token the shift of `mu` that its draw found.
+    pub fn set_mu_shift(&mut self, shift: f32) {
+        self.view_mut().set_mu_shift(shift);
     }
 
     pub fn roll_back(&mut self, count: usize) -> Result<()> {
@@ -134,10 +149,11 @@ impl HostSlot {
             self.header.settings = params.settings(self.vocab);
             self.params = params.clone();
         } else {
-            let sequence = Sequence {
+            let mut sequence = Sequence {
                 params: params.clone(),
                 ..self.to_sequence()
             };
+            sequence.fit_mu_shifts();
             *self = Self::new(&sequence, self.vocab, self.layout.max_len as usize);
         }
     }
@@ -152,7 +168,7 @@ fn least_layout(params: &SamplingParams, vocab: usize, history: usize) -> Layout
         rule_ids: rules.entries.len().max(rules.sequences.len().div_ceil(2)) as u32,
         tracks_tokens: settings.tracks_tokens(),
         tracks_ngrams: settings.ngram_size != 0,
-        has_decay: settings.has(Feature::TopPDecay),
+        has_decay: settings.has(Feature::TopPDecay) || settings.has(Feature::Mirostat),
         has_dense_bias: settings.has(Feature::DenseBias),
     })
 }
@@ -169,22 +185,31 @@ impl SamplingParams {
     }
 }
 
-/// The sequence that a slot holds, from copies of its counters, history and mask.
+/// The sequence that a slot holds, from copies of its counters, history and mask. Under Mirostat,
+/// `mu_shifts` has the bits of one for each position.
 pub(crate) fn to_sequence(
     params: &SamplingParams,
     state: &State,
     history: &[u32],
     mask: &[u32],
+    mu_shifts: &[u32],
 ) -> Sequence {
     let (prompt, output) = history.split_at(state.prompt_len as usize);
-    Sequence {
+    let mu_shifts = match params.has_mirostat() {
+        true => &mu_shifts[prompt.len()..history.len()],
+        false => &[],
+    };
+    let mut sequence = Sequence {
         params: params.clone(),
         prompt: prompt.to_vec(),
         output: output.to_vec(),
         index: state.sequence,
         step: (state.step as usize != output.len()).then_some(state.step),
         mask: (state.has_mask != 0).then(|| mask.to_vec()),
-    }
+        mu_shifts: mu_shifts.iter().map(|&bits| f32::from_bits(bits)).collect(),
+    };
+    sequence.fit_mu_shifts();
+    sequence
 }
 
 pub(crate) fn check_roll_back(count: usize, available: usize) -> Result<()> {

@@ -118,6 +118,7 @@ unsafe fn end_if_common(pair: &Pair, header: Header, outcome: &Outcome) {
         | DenseBias as u32
         | TopK as u32
         | TopP as u32
+        | Feature::LateTemperature as u32
         | RawLogprobs as u32
         | ProcessedLogprobs as u32
         | KeptCount as u32;

@@ -4,10 +4,11 @@ use super::block::{Block, THREADS, strided};
 use super::each::{each, tree};
 use super::intrinsics::{atomic, global, thread, warp};
 use super::memory::{BESTS, MAXIMA};
-use super::view::View;
+use super::view::{Reach, View};
 use crate::GROUP;
 use crate::edit::BANNED;
 use crate::launch::CACHED_GROUPS;
+use crate::rank::Key;
 
 /// Groups that the block loads at once.
 const BATCH: u32 = 16 * THREADS;
@@ -86,14 +87,87 @@ pub unsafe fn load(block: &Block, mut fetch: Fetch, view: &View) -> f32 {
     }
     if view.entries != 0 {
         thread::sync_threads();
-        let maxima = view.long_maxima.unwrap_or(MAXIMA.pointer());
-        strided!(block, place < view.entries, {
-            let key = view.entry_key(place);
-            // SAFETY: the token's group exists, and between the barriers maxima are only raised.
-            unsafe { atomic::max_f32(maxima.add((key.id() / GROUP) as usize), key.logit()) };
-            best = best.max(key.logit());
-        });
+        // SAFETY: the barrier follows the stores, and another comes next.
+        best = best.max(unsafe { raise_by_entries(block, view) });
     }
+    // SAFETY: the caller's promise.
+    unsafe { share_bests(block, view, best) }
+}
+
+/// Finds the maxima again, after the view has been given a lower ceiling. Returns the largest.
+///
+/// # Safety
+///
+/// The view's entry keys must be this block's to change.
+#[inline(always)]
+pub unsafe fn lower(block: &mut Block, view: &View) -> f32 {
+    let dropped = view.ceiling.ahead();
+    thread::sync_threads();
+    strided!(block, place < view.entries, {
+        let key = view.entry_key(place);
+        if key >= dropped {
+            // SAFETY: the key is this thread's, and the barrier ended all reading of it.
+            unsafe { *view.entry_keys.cast_mut().add(place as usize) = Key::new(BANNED, key.id()) };
+        }
+    });
+    view.sweep(
+        block,
+        Reach::Narrow,
+        (),
+        #[inline(always)]
+        |group, max| {
+            let is_stale = max >= dropped.least_logit_in(group);
+            if is_stale {
+                // SAFETY: one thread is asked about each group, and a barrier follows.
+                unsafe { *view.group_max_pointer(group) = BANNED };
+            }
+            is_stale
+        },
+        // SAFETY: within the sweep's barriers, maxima are only raised.
+        #[inline(always)]
+        |_, part| unsafe {
+            // Adding 0 turns -0.0 into 0.0.
+            let max = tree(part.logits, f32::max) + 0.0;
+            atomic::max_f32(view.group_max_pointer(part.group()), max);
+        },
+        #[inline(always)]
+        |_, _| {},
+    );
+    // SAFETY: the sweep ended with a barrier, and another comes next.
+    unsafe { raise_by_entries(block, view) };
+    thread::sync_threads();
+    let mut best = BANNED;
+    strided!(block, group < view.groups, {
+        best = best.max(view.group_max(group));
+    });
+    // SAFETY: barriers have followed all reading of the earlier bests.
+    unsafe { share_bests(block, view, best) }
+}
+
+/// Raises each group's maximum to its entries' logits. Returns the largest that this thread met.
+///
+/// # Safety
+///
+/// Between the barriers around this call, maxima may only be raised.
+#[inline(always)]
+unsafe fn raise_by_entries(block: &Block, view: &View) -> f32 {
+    let mut best = BANNED;
+    strided!(block, place < view.entries, {
+        let key = view.entry_key(place);
+        // SAFETY: the token's group exists, and the caller's promise.
+        unsafe { atomic::max_f32(view.group_max_pointer(key.id() / GROUP), key.logit()) };
+        best = best.max(key.logit());
+    });
+    best
+}
+
+/// Stores each thread's best, and returns the largest. A barrier comes last.
+///
+/// # Safety
+///
+/// A barrier must have ended all use of the earlier bests.
+#[inline(always)]
+unsafe fn share_bests(block: &Block, view: &View, best: f32) -> f32 {
     // SAFETY: the element is this thread's.
     unsafe { BESTS.set(block.thread, best) };
     thread::sync_threads();

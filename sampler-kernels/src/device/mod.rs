@@ -18,6 +18,7 @@ mod row;
 mod scan;
 mod shortcut;
 mod source;
+mod spread;
 mod sums;
 mod top_p;
 mod upkeep;

@@ -11,7 +11,7 @@ use crate::launch::{
 use crate::outcome::Status;
 use crate::plan::Task;
 use crate::rank::Key;
-use crate::slot::{Header, Slot, SlotMut};
+use crate::slot::{Filters, Header, Slot, SlotMut};
 
 impl<T> Address<T> {
     /// # Safety
@@ -153,16 +153,22 @@ impl<'a> Pair<'a> {
         unsafe { self.step.slots.headers.at(slot_index(self.slot) as usize) }
     }
 
-    /// A copy of the header, in registers. If `NOW`, all of it is loaded at once. Otherwise each
-    /// field is loaded once it is needed, if ever.
+    /// A copy of the header in registers, without its [`Filters`]. If `NOW`, all of it is loaded at
+    /// once. Otherwise each field is loaded once it is needed, if ever.
     ///
     /// # Safety
     ///
     /// No other thread may be writing it.
     #[inline(always)]
     pub unsafe fn load_header<const NOW: bool>(&self) -> Header {
-        let quads = self.header().cast::<[u32; 4]>();
-        // SAFETY: the caller's promise. A header is nine aligned quads, and any bits make one.
+        #[repr(C)]
+        struct Loaded(Filters, [[u32; 4]; 9]);
+        let quads = self
+            .header()
+            .cast::<Filters>()
+            .wrapping_add(1)
+            .cast::<[u32; 4]>();
+        // SAFETY: the caller's promise. Nine aligned quads follow the filters, and any bits are valid.
         unsafe {
             let load = #[inline(always)]
             |index| {
@@ -173,7 +179,7 @@ impl<'a> Pair<'a> {
                 }
             };
             let [a, b, c, d, e, f, g, h] = each!(|i in 8| load(i));
-            core::mem::transmute([a, b, c, d, e, f, g, h, load(8)])
+            core::mem::transmute(Loaded(Filters::NONE, [a, b, c, d, e, f, g, h, load(8)]))
         }
     }
 

@@ -114,9 +114,14 @@ impl Part {
         bits
     }
 
-    /// A member's key. Indexing the logits would put them in local memory.
     #[inline(always)]
     pub fn key(&self, member: u32) -> Key {
+        Key::new(self.logit(member), self.members.id(member))
+    }
+
+    /// A member's logit. Indexing them would put them in local memory.
+    #[inline(always)]
+    pub fn logit(&self, member: u32) -> f32 {
         let halve = |values: [f32; LEN], bit: u32| {
             each!(|i| select_unpredictable(
                 member & bit == 0,
@@ -124,8 +129,7 @@ impl Part {
                 values[(2 * i + 1) % LEN]
             ))
         };
-        let logit = halve(halve(halve(halve(self.logits, 1), 2), 4), 8)[0];
-        Key::new(logit, self.members.id(member))
+        halve(halve(halve(halve(self.logits, 1), 2), 4), 8)[0]
     }
 
     /// The sum of the shares of the members whose bits are 1.

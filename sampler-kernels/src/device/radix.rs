@@ -25,10 +25,7 @@ pub fn cross(
     measure: Measure,
     goal: Mass,
 ) -> Option<Crossing> {
-    let first = 4 * block.thread;
-    thread::sync_threads();
-    // SAFETY: the barrier ends all use of the list, and each thread clears bins of its own.
-    each!(|i in 4| unsafe { BINS.set(first + i as u32, [0; 4]) });
+    clear(block);
     let add = #[inline(always)]
     |key: Key| {
         if span.contains(key) {
@@ -37,7 +34,7 @@ pub fn cross(
                 Measure::Mass(weigher) => view.token_mass(key, weigher),
             };
             // SAFETY: the key is within the span, and this is within the sweep's barriers.
-            unsafe { add_to_bin(span.bin_of(key), mass) };
+            unsafe { add_to_bin(span.bin_of(key), mass, 1) };
         }
     };
     view.sweep(
@@ -58,9 +55,28 @@ pub fn cross(
         #[inline(always)]
         |_, key| add(key),
     );
+    // SAFETY: the sweep ended with a barrier.
+    unsafe { crossing(block, goal) }
+}
 
+/// Empties the bins. A barrier must follow before they are added to.
+#[inline(always)]
+pub fn clear(block: &Block) {
+    thread::sync_threads();
+    // SAFETY: the barrier ends all use of the list, and each thread clears bins of its own.
+    each!(|i in 4| unsafe { BINS.set(4 * block.thread + i as u32, [0; 4]) });
+}
+
+/// The bin in which the running sum reaches `goal`.
+///
+/// # Safety
+///
+/// A barrier must have followed the last addition.
+#[inline(always)]
+pub unsafe fn crossing(block: &mut Block, goal: Mass) -> Option<Crossing> {
+    let first = 4 * block.thread;
     let own = each!(|i in 4| {
-        // SAFETY: the sweep ended with a barrier.
+        // SAFETY: the caller's promise.
         let [low, middle, high, count] = unsafe { BINS.get(first + i as u32) };
         (Mass::from(high) << 64 | Mass::from(middle) << 32 | Mass::from(low), count)
     });
@@ -78,11 +94,13 @@ pub fn cross(
     (total >= goal).then_some(Crossing { bin, count, ahead })
 }
 
+/// Adds `count` tokens, and their mass.
+///
 /// # Safety
 ///
 /// The bin must exist, and until the next barrier the bins may only be added to.
 #[inline(always)]
-unsafe fn add_to_bin(bin: u32, mass: Mass) {
+pub unsafe fn add_to_bin(bin: u32, mass: Mass, count: u32) {
     // SAFETY: the caller's promise.
     let add = |word: u32, value: u32| unsafe { WORDS.add(4 * bin + word, value) };
     // Whoever makes a word wrap carries the one, so the sum is exact in any order.
@@ -92,5 +110,5 @@ unsafe fn add_to_bin(bin: u32, mass: Mass) {
         let has_wrapped = value != 0 && add(word, value).overflowing_add(value).1;
         rest = (rest >> 32) + Mass::from(has_wrapped);
     }
-    add(3, 1);
+    add(3, count);
 }

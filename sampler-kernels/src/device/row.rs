@@ -10,16 +10,17 @@ use super::memory::LIST;
 use super::pair::Pair;
 use super::source::Source;
 use super::view::{Reach, View};
-use super::{floor, list, race, radix, sums, top_p};
+use super::{floor, list, race, radix, spread, sums, top_p};
 use crate::GROUP;
 use crate::edit::{BANNED, Edits};
 use crate::mass::{Mass, Weigher};
 use crate::math::truncate;
-use crate::outcome::{Kept, TopToken};
+use crate::outcome::Kept;
 use crate::plan::{Crossing, LIST_CAPACITY, Measure, Prospects, RoughMass, Row, Sweep};
 use crate::race::{Race, Runner};
 use crate::rank::{Key, Span};
 use crate::slot::Slot;
+use crate::spread::{Centre, Depths, Ruler, Ticks};
 
 /// One pair's row, as a block of `finish` works on it.
 pub struct BlockRow<'a> {
@@ -59,6 +60,7 @@ impl<'a> BlockRow<'a> {
             edits,
             applies_edits: edits.has_any(),
             entries: slot.header.state.entries,
+            ceiling: Key::ABOVE_ALL,
             groups: step.groups,
             long_maxima: is_long.then_some(pair.by_group(step.summaries.long_maxima)),
             entry_keys: pair.entry_keys(),
@@ -99,24 +101,41 @@ impl<'a> BlockRow<'a> {
         })
     }
 
-    /// The sums of shares that go with those maxima, if `scan` weighed the row.
+    /// The sums of shares that go with those maxima, if `scan` weighed this row at this temperature.
     #[inline(always)]
-    pub fn scanned_shares(&self) -> Option<*const [u32; 4]> {
+    pub fn scanned_shares(&self, weigher: Weigher) -> Option<*const [u32; 4]> {
         let (step, settings) = (self.pair.step, &self.view.edits.slot.header.settings);
         let array = if self.is_raw {
             step.summaries.raw_shares
         } else {
             step.summaries.shares
         };
-        (self.is_raw | step.task.weighs_edited(settings))
+        let bits = |weigher: Weigher| weigher.temperature().to_bits();
+        let is_as_scanned = !self.view.has_ceiling() & (bits(weigher) == bits(settings.weigher));
+        (self.is_raw | step.task.weighs_edited(settings) & is_as_scanned)
             .then_some(self.pair.by_group(array).cast_const().cast())
+    }
+
+    /// Writes a token's logprob.
+    ///
+    /// # Safety
+    ///
+    /// `place` must be below the pitch, and this thread's alone.
+    #[inline(always)]
+    unsafe fn report(&self, place: u32, key: Key, kept: &Kept) {
+        let step = self.pair.step;
+        let index = self.pair.index as usize * step.top_pitch as usize + place as usize;
+        // SAFETY: the caller's promise.
+        unsafe { *step.top.at(index) = kept.report(key) };
     }
 
     /// Whether `scan` counted the tokens that can be drawn.
     #[inline(always)]
     pub fn has_scanned_counts(&self) -> bool {
         let (task, settings) = (self.pair.step.task, &self.view.edits.slot.header.settings);
-        !self.is_raw & task.weighs_edited(settings) & task.describes(settings)
+        !(self.is_raw | self.view.has_ceiling())
+            & task.weighs_edited(settings)
+            & task.describes(settings)
     }
 }
 
@@ -147,10 +166,18 @@ impl Row for BlockRow<'_> {
         self.is_raw = true;
         (self.view.source, self.view.applies_edits, self.view.entries) =
             (self.pair.model, false, 0);
+        self.view.ceiling = Key::ABOVE_ALL;
         if is_edited {
             self.reload();
         }
         self.max()
+    }
+
+    #[inline(always)]
+    fn drop_ahead(&mut self, ceiling: Key) {
+        self.view.ceiling = ceiling;
+        // SAFETY: the keys are the pair's own, and only this launch reads them.
+        self.view.max = unsafe { maxima::lower(&mut self.block, &self.view) };
     }
 
     #[inline(always)]
@@ -160,18 +187,17 @@ impl Row for BlockRow<'_> {
 
     #[inline(always)]
     fn is_edited(&self) -> bool {
-        self.view.applies_edits | self.view.edits.is_processed
+        self.view.applies_edits | self.view.edits.is_processed | self.view.has_ceiling()
     }
 
     #[inline(always)]
     fn logit(&self, id: u32) -> f32 {
         // SAFETY: the plan asks only for a token of the row, or one that the host has checked.
-        let logit = unsafe { self.view.source.logit(id) };
+        let mut logit = unsafe { self.view.source.logit(id) };
         if self.view.applies_edits {
-            self.view.edits.apply(logit, id)
-        } else {
-            logit
+            logit = self.view.edits.apply(logit, id);
         }
+        select_unpredictable(Key::new(logit, id) > self.view.ceiling, BANNED, logit)
     }
 
     #[inline(always)]
@@ -202,6 +228,11 @@ impl Row for BlockRow<'_> {
     }
 
     #[inline(always)]
+    fn last(&mut self, cut: Key) -> Key {
+        spread::last(self, cut)
+    }
+
+    #[inline(always)]
     fn floor(&mut self, k: u32) -> Key {
         floor::floor(&mut self.block, &self.view, k)
     }
@@ -225,6 +256,16 @@ impl Row for BlockRow<'_> {
         Some(top_p::tally(self, weigher, top_p, total)?.cut)
     }
 
+    #[inline(always)]
+    fn depths(&mut self, cut: Key, weigher: Weigher) -> Depths {
+        spread::depths(self, cut, weigher)
+    }
+
+    #[inline(always)]
+    fn ticks(&mut self, cut: Key, ruler: Ruler) -> Ticks {
+        spread::ticks(self, cut, ruler)
+    }
+
     /// The exact total is at hand, so a rough one would save nothing.
     #[inline(always)]
     fn rough_mass(&mut self, _: Key, _: Weigher, _: Sweep) -> Option<RoughMass> {
@@ -234,6 +275,18 @@ impl Row for BlockRow<'_> {
     #[inline(always)]
     fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing> {
         radix::cross(&mut self.block, &self.view, span, measure, goal)
+    }
+
+    #[inline(always)]
+    fn cross_around(
+        &mut self,
+        cut: Key,
+        centre: &Centre,
+        span: Span,
+        measure: Measure,
+        goal: Mass,
+    ) -> Option<Crossing> {
+        spread::cross_around(self, cut, centre, span, measure, goal)
     }
 
     #[inline(always)]
@@ -343,17 +396,18 @@ impl Row for BlockRow<'_> {
 
     #[inline(always)]
     fn report_top(&mut self, len: u32, kept: &Kept) {
-        let step = self.pair.step;
         strided!(self.block, place < len, {
-            let key = self.listed(place);
-            let index = self.pair.index as usize * step.top_pitch as usize + place as usize;
             // SAFETY: the host admits no more logprobs than the pitch.
-            unsafe {
-                *step.top.at(index) = TopToken {
-                    id: key.id(),
-                    logprob: kept.logprob(key),
-                }
-            };
+            unsafe { self.report(place, self.listed(place), kept) };
+        });
+    }
+
+    #[inline(always)]
+    fn report_named(&mut self, start: u32, len: u32, kept: &Kept) {
+        strided!(self.block, index < len, {
+            let id = self.view.edits.slot.named_token(index);
+            // SAFETY: the host counts these among the logprobs.
+            unsafe { self.report(start + index, Key::new(self.logit(id), id), kept) };
         });
     }
 }

@@ -44,7 +44,7 @@ pub fn count(row: &mut BlockRow, cut: Key) -> u32 {
 #[inline(always)]
 pub fn mass_of(row: &mut BlockRow, cut: Key, weigher: Weigher) -> Mass {
     let (view, scanned, mut total) = (row.view, row.scanned(), 0);
-    let shares = row.scanned_shares().filter(|_| cut == Key::FINITE);
+    let shares = row.scanned_shares(weigher).filter(|_| cut == Key::FINITE);
     // The sums from `scan` hold for each group whose maximum no entry has raised.
     let is_summed = #[inline(always)]
     |group: u32, max: f32| {

@@ -21,6 +21,8 @@ pub struct View<'a> {
     pub applies_edits: bool,
     /// How many entries do.
     pub entries: u32,
+    /// The tokens ahead of this count as banned.
+    pub ceiling: Key,
     /// Padded to whole tiles.
     pub groups: u32,
     /// Where the maxima are kept, if the row is too long for shared memory to hold them.
@@ -41,6 +43,12 @@ pub enum Reach {
 }
 
 impl View<'_> {
+    /// Whether some of the first tokens have been dropped.
+    #[inline(always)]
+    pub fn has_ceiling(&self) -> bool {
+        self.ceiling != Key::ABOVE_ALL
+    }
+
     /// The maximum of a group of the row, entries included.
     #[inline(always)]
     pub fn group_max(&self, group: u32) -> f32 {
@@ -51,6 +59,13 @@ impl View<'_> {
                 Some(maxima) => *maxima.add(group as usize),
             }
         }
+    }
+
+    /// Where a group's maximum lies.
+    #[inline(always)]
+    pub fn group_max_pointer(&self, group: u32) -> *mut f32 {
+        let maxima = self.long_maxima.unwrap_or(MAXIMA.pointer());
+        maxima.wrapping_add(group as usize)
     }
 
     /// The maxima of groups `4 * quad` to `4 * quad + 3`.
@@ -112,7 +127,8 @@ impl View<'_> {
             // SAFETY: the queue is that long, and is not written again before the barrier.
             let group_of = |index: u32| window + u32::from(unsafe { QUEUE.get(index / LANES) });
             let members_of = |group: u32| self.source.members(group, block.thread % LANES);
-            if (reach == Reach::Wide) & !self.applies_edits & self.source.can_stream() {
+            let is_changed = self.applies_edits | self.has_ceiling();
+            if (reach == Reach::Wide) & !is_changed & self.source.can_stream() {
                 // This loop has no branch, and a round starts the loads of the next.
                 if block.thread < parts {
                     let (mut stream, mut members) =
@@ -196,6 +212,9 @@ impl View<'_> {
                 members.add_dense_bias(&self.edits.slot, &mut part.logits);
             }
             part.keep(members.bits_of(ordinary));
+        }
+        if self.has_ceiling() {
+            part.keep(!part.kept_by(self.ceiling.ahead()));
         }
         part
     }

@@ -69,5 +69,5 @@ pub(super) fn accepts<R: Row>(row: &R, job: &Job, target: &Kept, noise: Noise) -
     if ln_p == f64::NEG_INFINITY || ln_p >= ln_q {
         return ln_p != f64::NEG_INFINITY;
     }
-    noise.test_bits() < (exp((ln_p - ln_q) as f32) * (1u128 << 64) as f32) as u64
+    noise.passes(exp((ln_p - ln_q) as f32))
 }

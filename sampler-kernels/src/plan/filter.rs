@@ -1,115 +1,203 @@
-//! Top-k, top-p and min-p.
+//! The filters, in the slot's order.
 //!
-//! Naively: sort the row, and keep the first `k` tokens. Of those, keep each that has less than `p`
-//! of their mass ahead of it. Of those, keep each that is at least `min_p` times as likely as the
-//! first. Every filter keeps a prefix of the ranking, so the result is one cut, and min-p may go
-//! before top-p to shorten its search. Only a short prefix is ever sorted.
+//! Naively: sort the row, and let each filter strike tokens out, given the softmax of those that are
+//! left. Each leaves a band of the ranking, so here it only moves one end of the [`Field`], or both.
 
-use super::Row;
-use super::select::{MAX_SHORTLIST, select_by_count, select_by_mass, shortlist};
+use core::f64::consts::LN_2;
+
+use super::field::{Field, cut_at_gap};
+use super::{Job, Row, mirostat, nucleus, typical};
 use crate::NONE;
-use crate::mass::{Weigher, fraction_of, ln_total};
-use crate::outcome::Kept;
+use crate::edit::BANNED;
+use crate::mass::{Weigher, ln_total};
+use crate::math::{divide, exp, ln_f64};
+use crate::noise::Purpose;
 use crate::rank::Key;
-use crate::slot::{Feature, Settings};
+use crate::slot::{Filter, Filters, Order, Slot};
+use crate::spread::{Depths, Ruler};
 
-/// The tokens that may be drawn.
-#[derive(Clone, Copy)]
-pub(super) struct Field {
-    pub cut: Key,
-    /// How many there are, if the row's list holds exactly them, in order. Otherwise 0.
-    pub listed: u32,
+/// What the filters leave.
+pub(super) struct Filtered {
+    pub field: Field,
+    /// The draw's token, if the last filter found it without its own cut. Otherwise [`NONE`].
+    pub winner: u32,
 }
 
-/// The cut that keeps `x - max >= T * ln(min_p)`, compared in f64.
+/// Stage 3.
+///
+/// On the GPU each call of a pass is a copy of its code. So filters that need the same pass share
+/// one call: the sums come first, and the two costly changes to the field last.
 #[inline(always)]
-pub fn min_p_cut(max: f32, settings: &Settings) -> Key {
-    let threshold = (f64::from(max) + settings.min_p_gap).max(f64::from(f32::MIN));
-    let nearest = threshold as f32;
-    if f64::from(nearest) < threshold {
-        Key::new(nearest, 0).ahead()
-    } else {
-        Key::last_at(nearest)
+pub(super) fn filter<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Filtered {
+    let settings = &slot.header.settings;
+    let (filters, mut field, mut next) = (&settings.filters, Field::ALL, settings.filters.order);
+    while !next.is_empty() {
+        let order = next;
+        let is = |filter| order.is_at(filter);
+        next = next.rest();
+        let rests = is(Filter::TopP) && slot.top_p() == 1.0
+            || is(Filter::Xtc) && !slot.noise(Purpose::Coin).passes(filters.xtc_probability);
+        if rests {
+            continue;
+        }
+        let mut sums = Depths {
+            mass: 0,
+            depth_mass: 0,
+        };
+        if is(Filter::Typical) | is(Filter::Eta) | is(Filter::DynamicTemperature) {
+            sums = row.depths(field.cut, field.weigher);
+        } else if is(Filter::Epsilon) | is(Filter::Xtc) | is(Filter::Mirostat) {
+            sums.mass = field.mass(row);
+        }
+
+        // A filter narrows the field, or names how many tokens it keeps, or the first of them.
+        let (before, mut first, mut ceiling, mut least) = (field, NONE, Key::ABOVE_ALL, 1);
+        if is(Filter::First) {
+            first = 1;
+        } else if is(Filter::TopK) {
+            first = settings.top_k;
+        } else if is(Filter::Temperature) | is(Filter::DynamicTemperature) {
+            let mut temperature = filters.temperature;
+            if is(Filter::DynamicTemperature) {
+                temperature = dynamic_temperature(filters, &sums, field.count(row));
+            }
+            if temperature > 0.0 {
+                field.weigher = Weigher::new(temperature);
+            } else {
+                first = 1;
+            }
+        } else if is(Filter::TopP) {
+            // Min-p does not depend on what top-p drops, so its cut may shorten the search.
+            let is_bounded = next.is_at(Filter::MinP) & (filters.min_keep == 1);
+            let mut bound = Key::FINITE;
+            if is_bounded {
+                (bound, next) = (
+                    cut_at_gap(row.max(), min_p_gap(filters, field)),
+                    next.rest(),
+                );
+            }
+            // Top-p's cut is dear in a whole row, and a bare token can usually do without it.
+            let is_bare = next.is_empty() & (filters.min_keep == 1) & !job.task.describes(settings);
+            if is_bare & (field.cut == Key::FINITE) {
+                let race = field.unlisted(bound).race(row, slot.noise(Purpose::Draw));
+                if let Some(key) = nucleus::draw(row, race, slot.top_p()) {
+                    let winner = key.id();
+                    return Filtered { field, winner };
+                }
+            }
+            (field, least) = (field.top_p(row, slot.top_p(), bound), filters.min_keep);
+        } else if is(Filter::Typical) {
+            let band = typical::band(row, field, &sums, filters);
+            (field, ceiling) = (field.unlisted(band.low.max(field.cut)), band.high);
+        } else {
+            let gap = least_gap(row, slot, order, field, &sums);
+            let cut = cut_at_gap(row.max(), gap.min(0.0));
+            if is(Filter::Xtc) {
+                if gap <= 0.0 {
+                    ceiling = xtc_ceiling(row, field, cut, filters.min_keep);
+                }
+            } else if gap > 0.0 {
+                first = filters.min_keep;
+            } else {
+                field = field.within(row, cut);
+                least = if is(Filter::TopNSigma) {
+                    1
+                } else {
+                    filters.min_keep
+                };
+            }
+        }
+
+        if least > 1 && field.count(row) < least {
+            (field, first) = (before, least);
+        }
+        if first != NONE {
+            field = field.first(row, first);
+        }
+        if ceiling < Key::new(row.max(), 0) {
+            field = field.behind(row, ceiling);
+        }
+    }
+    Filtered {
+        field,
+        winner: NONE,
     }
 }
 
-impl Field {
-    #[inline(always)]
-    fn unlisted(cut: Key) -> Self {
-        Self { cut, listed: 0 }
-    }
+#[inline(always)]
+fn min_p_gap(filters: &Filters, field: Field) -> f64 {
+    f64::from(field.weigher.temperature()) * ln_f64(filters.min_p.into())
+}
 
-    #[inline(always)]
-    fn first_listed<R: Row>(row: &R, listed: u32) -> Self {
-        // No filter drops the first token. Saying so lets a compiler drop the code for an unlisted field.
-        let listed = listed.max(1);
-        let cut = row.listed(listed - 1);
-        Self { cut, listed }
+/// The least `x - max` that passes a filter with a threshold. Above 0, no token does.
+#[inline(always)]
+fn least_gap<R: Row>(row: &mut R, slot: Slot, order: Order, field: Field, sums: &Depths) -> f64 {
+    let filters = &slot.header.settings.filters;
+    if order.is_at(Filter::MinP) {
+        return min_p_gap(filters, field);
     }
-
-    /// What top-k keeps. Greedy keeps one token.
-    #[inline(always)]
-    pub fn top_k<R: Row>(row: &mut R, settings: &Settings) -> Self {
-        match settings.top_k {
-            _ if settings.has(Feature::Greedy) => Self::unlisted(row.first()),
-            k @ ..=MAX_SHORTLIST => {
-                let listed = shortlist(row, k, Key::FINITE);
-                Self::first_listed(row, listed)
-            }
-            NONE => Self::unlisted(Key::FINITE),
-            k => Self::unlisted(select_by_count(row, k)),
-        }
+    if order.is_at(Filter::TopNSigma) {
+        return -f64::from(filters.top_n_sigma) * deviation(row, field);
     }
-
-    /// What min-p keeps of this.
-    #[inline(always)]
-    pub fn min_p<R: Row>(self, row: &R, settings: &Settings) -> Self {
-        let cut = min_p_cut(row.max(), settings);
-        if self.cut >= cut {
-            self
-        } else if self.listed != 0 {
-            Self::first_listed(row, row.listed_within(self.listed, cut))
+    let ln_probability = if order.is_at(Filter::Mirostat) {
+        -LN_2 * mirostat::mu(slot)
+    } else {
+        let probability = if order.is_at(Filter::Epsilon) {
+            filters.epsilon
+        } else if order.is_at(Filter::Eta) {
+            filters.eta
         } else {
-            Self::unlisted(cut)
-        }
-    }
-
-    /// What top-p keeps of this, where `top_p` is a fraction of the mass of `whole`.
-    #[inline(always)]
-    pub fn top_p<R: Row>(self, row: &mut R, whole: Self, weigher: Weigher, top_p: f32) -> Self {
-        if self.listed != 0 {
-            let goal = fraction_of(row.list_mass(whole.listed, weigher), top_p);
-            let listed = row.list_within(self.listed, weigher, goal);
-            return Self::first_listed(row, listed);
-        }
-        if whole.cut == Key::FINITE
-            && let Some(cut) = row.top_p_cut(weigher, top_p)
-        {
-            return Self::unlisted(cut.max(self.cut));
-        }
-        let (mass, floor) = row.mass_and_floor(whole.cut, weigher, top_p);
-        let goal = fraction_of(mass, top_p);
-        Self::unlisted(select_by_mass(row, self.cut, floor, weigher, goal))
-    }
-
-    /// Weighs and counts the field.
-    #[inline(always)]
-    pub fn describe<R: Row>(&self, row: &mut R, settings: &Settings, holds_end: bool) -> Kept {
-        let weigher = settings.weigher;
-        let (count, ln_total) = if settings.has(Feature::Greedy) {
-            (1, 0.0)
-        } else if self.listed != 0 {
-            (self.listed, ln_total(row.list_mass(self.listed, weigher)))
-        } else {
-            (row.count(self.cut), ln_total(row.mass(self.cut, weigher)))
+            filters.xtc_threshold
         };
-        Kept {
-            cut: self.cut,
-            ln_total,
-            max: row.max(),
-            temperature: weigher.temperature(),
-            count,
-            holds_end: holds_end.into(),
+        if probability == 0.0 {
+            return BANNED.into();
         }
+        let ln = ln_f64(probability.into());
+        if order.is_at(Filter::Eta) {
+            ln.min(0.5 * ln - sums.entropy())
+        } else {
+            ln
+        }
+    };
+    f64::from(field.weigher.temperature()) * (ln_probability + ln_total(sums.mass))
+}
+
+/// The standard deviation of the field's logits.
+#[inline(always)]
+fn deviation<R: Row>(row: &mut R, field: Field) -> f64 {
+    let least = field.last(row).logit();
+    if least == row.max() {
+        return 0.0;
     }
+    let ruler = Ruler::new(least, row.max());
+    ruler.deviation(&row.ticks(field.cut, ruler))
+}
+
+/// The last of the tokens that `cut` keeps, unless fewer than `min_keep` lie from there on.
+#[inline(always)]
+fn xtc_ceiling<R: Row>(row: &mut R, field: Field, cut: Key, min_keep: u32) -> Key {
+    let likely = field.within(row, cut);
+    if min_keep > 1 && field.count(row) - likely.count(row) + 1 < min_keep {
+        return Key::ABOVE_ALL;
+    }
+    likely.last(row)
+}
+
+/// The temperature of `count` tokens: the lowest where one is certain, and the highest where all are
+/// equally likely.
+#[inline(always)]
+fn dynamic_temperature(filters: &Filters, sums: &Depths, count: u32) -> f32 {
+    let low = (filters.temperature - filters.dynatemp_range).max(0.0);
+    let high = (filters.temperature + filters.dynatemp_range).min(f32::MAX);
+    let entropy = sums.entropy();
+    let rise = if filters.dynatemp_exponent == 0.0 {
+        1.0
+    } else if entropy > 0.0 {
+        // A single token has no entropy, so there are at least two.
+        let relative = divide(entropy, ln_f64(count.into())).min(1.0);
+        exp((f64::from(filters.dynatemp_exponent) * ln_f64(relative)) as f32)
+    } else {
+        0.0
+    };
+    (low + (high - low) * rise).min(high)
 }

@@ -36,7 +36,9 @@ impl Task {
     #[inline(always)]
     pub fn weighs_edited(self, settings: &Settings) -> bool {
         !(settings.has(Feature::Greedy) | settings.has(Feature::TopK))
-            & (settings.has(Feature::TopP) | self.describes(settings))
+            & (settings.has(Feature::TopP)
+                | settings.has(Feature::WeighsRow)
+                | self.describes(settings))
     }
 
     /// Whether the kept tokens have to be found exactly, counted and weighed.
@@ -45,6 +47,7 @@ impl Task {
         matches!(self, Self::Reject | Self::Describe)
             | settings.has(Feature::ProcessedLogprobs)
             | settings.has(Feature::KeptCount)
+            | settings.has(Feature::Mirostat)
     }
 }
 

@@ -38,6 +38,8 @@ pub(super) fn report<R: Row>(
     }
     outcome.top_len = top.min(listed);
     row.report_top(outcome.top_len, &kept);
+    outcome.named_len = settings.filters.named_tokens;
+    row.report_named(outcome.top_len, outcome.named_len, &kept);
 
     let ahead = token.ahead().max(Key::FINITE);
     let is_listed = listed != 0 && row.listed(listed - 1) < ahead;

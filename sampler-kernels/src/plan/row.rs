@@ -4,6 +4,7 @@ use crate::mass::{Mass, Weigher};
 use crate::outcome::Kept;
 use crate::race::{Race, Runner};
 use crate::rank::{Key, Span};
+use crate::spread::{Centre, Depths, Ruler, Ticks};
 
 /// What a selection adds up.
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +71,10 @@ pub trait Row {
     /// Turns to the model's own row, which is valid, and returns its largest logit.
     fn summarise_raw(&mut self) -> f32;
 
-    /// What the last summary returned.
+    /// Bans the tokens ahead of `ceiling`, which must leave one, and finds the maxima again.
+    fn drop_ahead(&mut self, ceiling: Key);
+
+    /// The largest logit.
     fn max(&self) -> f32;
 
     /// Whether the row may differ from the model's own.
@@ -84,6 +88,9 @@ pub trait Row {
 
     /// The token of rank 1.
     fn first(&mut self) -> Key;
+
+    /// The last token that `cut` keeps, of which there must be one.
+    fn last(&mut self, cut: Key) -> Key;
 
     /// A cut that keeps the first `k` tokens, and not many more if the maxima allow. It
     /// overwrites the list.
@@ -109,12 +116,28 @@ pub trait Row {
         None
     }
 
+    /// The sums for the entropy of what `cut` keeps.
+    fn depths(&mut self, cut: Key, weigher: Weigher) -> Depths;
+
+    /// The sums for the variance of what `cut` keeps.
+    fn ticks(&mut self, cut: Key, ruler: Ruler) -> Ticks;
+
     /// The rough weights on both sides of `cut`, in the groups that `sweep` names. A back end whose
     /// exact sums are as cheap gives `None`.
     fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> Option<RoughMass>;
 
     /// Sums the span's bins in order, up to the one that reaches `goal`. It overwrites the list.
     fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing>;
+
+    /// The same for the tokens that `cut` keeps, where `span` holds their [`Centre::key`]s.
+    fn cross_around(
+        &mut self,
+        cut: Key,
+        centre: &Centre,
+        span: Span,
+        measure: Measure,
+        goal: Mass,
+    ) -> Option<Crossing>;
 
     /// Lists the span's tokens and returns how many there are, unless they do not fit.
     fn gather(&mut self, span: Span) -> Option<u32>;
@@ -157,4 +180,7 @@ pub trait Row {
 
     /// Reports the first `len` listed tokens as the most likely ones.
     fn report_top(&mut self, len: u32, kept: &Kept);
+
+    /// Reports the slot's `len` named tokens, after `start` most likely ones.
+    fn report_named(&mut self, start: u32, len: u32, kept: &Kept);
 }

@@ -2,7 +2,7 @@
 //!
 //! 1. **Check** that the slot can take a token.
 //! 2. **Edit** the row, and find its maxima.
-//! 3. **Filter** it by top-k, top-p and min-p.
+//! 3. **Filter** it, and apply the temperature, in the slot's order.
 //! 4. **Draw** from the tokens that are left, or test a draft's token against them.
 //! 5. **Report** logprobs.
 //! 6. **Record** the token.
@@ -11,13 +11,16 @@
 //! public too, because the GPU puts shortcuts of its own in the place of the third and fourth.
 
 use super::draw::{accepts, draw};
-use super::filter::Field;
-use super::{Job, Row, Task, logprobs, nucleus};
+use super::field::{Field, cut_at_gap};
+use super::filter::filter;
+use super::{Job, Row, Task, logprobs, mirostat};
+use crate::NONE;
 use crate::edit::{BANNED, is_valid};
-use crate::noise::{Noise, Purpose};
+use crate::noise::Purpose;
 use crate::outcome::{Kept, Outcome, Status};
 use crate::race::{Race, Residual};
-use crate::slot::{Feature, Header, Slot, SlotMut};
+use crate::rank::Key;
+use crate::slot::{Feature, Slot, SlotMut};
 
 /// What a step found.
 #[derive(Clone, Copy, Debug)]
@@ -85,8 +88,16 @@ pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Result<Report, Status
     };
 
     // 5. Report.
+    let mut mu_shift = 0.0;
+    if slot.header.settings.has(Feature::Mirostat) & (job.task == Task::Draw) {
+        let key = Key::new(row.logit(choice.token), choice.token);
+        mu_shift = mirostat::next_shift(slot, choice.kept.ln_probability(key));
+    }
     Ok(Report {
-        outcome: report(row, slot, job, &choice),
+        outcome: Outcome {
+            mu_shift,
+            ..report(row, slot, job, &choice)
+        },
         kept: choice.kept,
     })
 }
@@ -102,6 +113,8 @@ pub fn check(slot: Slot, job: &Job) -> Result<(), Status> {
         Err(Status::RefusedUpdate)
     } else if job.task.records() && slot.is_full() {
         Err(Status::HistoryFull)
+    } else if job.task == Task::Reject && slot.header.settings.has(Feature::Mirostat) {
+        Err(Status::MirostatUnderRejection)
     } else if job.tests_draft() && job.draft.count == 0 {
         Err(Status::InvalidDraft)
     } else {
@@ -130,32 +143,44 @@ fn edit<R: Row>(row: &mut R, slot: Slot) -> Result<bool, Status> {
 /// Stages 3 and 4.
 #[inline(always)]
 pub fn filter_and_draw<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> Choice {
-    let Header { settings, state } = slot.header;
-    let (top_p, weigher, max) = (slot.top_p(), settings.weigher, row.max());
-    let (is_greedy, describes) = (settings.has(Feature::Greedy), job.task.describes(settings));
-    let noise = |purpose| Noise::new(settings.seed, state.sequence, state.step, purpose);
-    let race = |purpose, field: Field, residual| Race {
-        noise: noise(purpose),
-        weigher,
-        max,
-        cut: field.cut,
-        residual,
-    };
-
-    // 3. Filter.
-    let by_top_k = Field::top_k(row, settings);
-    let mut field = by_top_k.min_p(row, settings);
-    if top_p < 1.0 && !is_greedy {
-        // Top-p's cut is dear in a whole row, and a bare token can usually do without it.
-        if !(describes | settings.has(Feature::TopK))
-            && let Some(key) = nucleus::draw(row, race(Purpose::Draw, field, None), top_p)
-        {
-            return Choice::new(key.id(), key.id() == job.given);
-        }
-        field = field.top_p(row, by_top_k, weigher, top_p);
+    let filtered = filter(row, slot, job);
+    if filtered.winner != NONE {
+        return Choice::new(filtered.winner, filtered.winner == job.given);
     }
-    let kept = if describes {
-        field.describe(row, settings, holds_end)
+    let is_greedy = slot.header.settings.has(Feature::Greedy);
+    draw_from(row, slot, job, filtered.field, is_greedy, holds_end)
+}
+
+/// The same for a request that needs no [plan](Feature::NeedsPlan), and whose top-k fits a shortlist.
+/// Its filters are known, so only the code for a sorted list is left.
+#[inline(always)]
+pub fn draw_from_shortlist<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> Choice {
+    let settings = &slot.header.settings;
+    let mut field = Field::ALL.shortlisted(row, settings.top_k);
+    let min_p = cut_at_gap(row.max(), settings.min_p_gap);
+    field.weigher = settings.top_p_weigher();
+    field = if slot.top_p() < 1.0 {
+        field.top_p(row, slot.top_p(), min_p)
+    } else {
+        field.within(row, min_p)
+    };
+    field.weigher = settings.weigher;
+    draw_from(row, slot, job, field, false, holds_end)
+}
+
+/// Stage 4.
+#[inline(always)]
+fn draw_from<R: Row>(
+    row: &mut R,
+    slot: Slot,
+    job: &Job,
+    field: Field,
+    is_greedy: bool,
+    holds_end: bool,
+) -> Choice {
+    let settings = &slot.header.settings;
+    let kept = if job.task.describes(settings) {
+        field.describe(row, is_greedy, holds_end)
     } else {
         Kept::nothing()
     };
@@ -165,23 +190,28 @@ pub fn filter_and_draw<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bo
         kept,
         listed: field.listed,
     };
-
-    // 4. Draw.
     if is_greedy || job.task == Task::Describe {
         return choice(field.cut.id(), field.cut.id() == job.given);
     }
-    let (purpose, residual) = if job.tests_draft() {
-        if accepts(row, job, &kept, noise(Purpose::Accept)) {
+    // The draft's coin may have fallen otherwise, so its distribution is unknown. Matching its token
+    // with a plain draw is exact all the same.
+    let rejects = (job.task == Task::Reject) & !settings.has(Feature::Coin);
+    let (purpose, residual) = if !rejects {
+        (Purpose::Draw, None)
+    } else if job.tests_draft() {
+        if accepts(row, job, &kept, slot.noise(Purpose::Accept)) {
             return choice(job.given, true);
         }
         let (draft, ln_total) = (job.draft, kept.ln_total);
         (Purpose::Redraw, Some(Residual { draft, ln_total }))
-    } else if job.task == Task::Reject {
-        (Purpose::Bonus, None)
     } else {
-        (Purpose::Draw, None)
+        (Purpose::Bonus, None)
     };
-    let token = draw(row, field.listed, race(purpose, field, residual)).id();
+    let race = Race {
+        residual,
+        ..field.race(row, slot.noise(purpose))
+    };
+    let token = draw(row, field.listed, race).id();
     choice(token, residual.is_none() && token == job.given)
 }
 
@@ -207,6 +237,7 @@ pub fn commit(slot: &mut SlotMut, job: &Job, outcome: &Outcome) {
     }
     if outcome.is(Status::Ok) {
         slot.push(outcome.token);
+        slot.set_mu_shift(outcome.mu_shift);
     } else {
         slot.roll_back(job.position);
         slot.header.state.has_refused = 0;

@@ -1,5 +1,6 @@
 //! The fixed-size part of a slot.
 
+use super::Filters;
 use crate::NONE;
 use crate::mass::Weigher;
 
@@ -25,6 +26,16 @@ pub enum Feature {
     TopK = 1 << 7,
     /// N-grams may not repeat.
     NgramBan = 1 << 8,
+    /// No shortcut knows all that the request asks for.
+    NeedsPlan = 1 << 16,
+    /// Top-p weighs its tokens at temperature 1.
+    LateTemperature = 1 << 17,
+    /// A filter of the plan may start from the mass of the whole row.
+    WeighsRow = 1 << 18,
+    /// Each draw moves Mirostat's `mu`.
+    Mirostat = 1 << 19,
+    /// XTC acts on some steps and not on others.
+    Coin = 1 << 20,
 }
 
 /// Validated parameters, in the form that a step reads. Only the host writes them.
@@ -32,13 +43,15 @@ pub enum Feature {
 #[cfg_attr(feature = "bytemuck", derive(bytemuck::NoUninit))]
 #[repr(C)]
 pub struct Settings {
+    /// These come first, so that the rest of a header can be loaded in one piece without them.
+    pub filters: Filters,
     /// The key of the noise.
     pub seed: u64,
-    /// `T * ln(min_p)`, or -inf.
+    /// For shortcuts: `T * ln(min_p)` at the temperature that min-p sees, or -inf.
     pub min_p_gap: f64,
     /// A set of [`Feature`]s.
     pub features: u32,
-    /// The temperature, which is 1 under greedy.
+    /// The temperature of a shortcut's race, and the one at which `scan` weighs the row.
     pub weigher: Weigher,
     /// [`NONE`] keeps all.
     pub top_k: u32,
@@ -73,6 +86,7 @@ pub struct Settings {
 impl Settings {
     /// Temperature 1 and nothing else.
     pub const PLAIN: Self = Self {
+        filters: Filters::NONE,
         seed: 0,
         min_p_gap: f64::NEG_INFINITY,
         features: 0,
@@ -97,6 +111,16 @@ impl Settings {
     #[inline(always)]
     pub fn has(&self, feature: Feature) -> bool {
         self.features & feature as u32 != 0
+    }
+
+    /// The temperature at which a shortcut's top-p weighs.
+    #[inline(always)]
+    pub fn top_p_weigher(&self) -> Weigher {
+        if self.has(Feature::LateTemperature) {
+            Weigher::UNIT
+        } else {
+            self.weigher
+        }
     }
 
     /// Whether the tokens of the history get entries, as they do under a penalty.

@@ -7,9 +7,24 @@ impl SlotMut<'_> {
     #[inline(always)]
     pub fn push(&mut self, token: u32) {
         self.set(self.layout.history + self.header.state.len, token);
+        if self.header.settings.has(Feature::Mirostat) {
+            let shift = self.view().mu_shift();
+            self.set(self.layout.decays + self.header.state.len, shift.to_bits());
+        }
         self.take_in(token);
         self.header.state.step = self.header.state.step.wrapping_add(1);
         self.ban_repeats();
+    }
+
+    /// Gives the last token the shift of `mu` that its draw found. A push alone leaves `mu` as it was.
+    #[inline(always)]
+    pub fn set_mu_shift(&mut self, shift: f32) {
+        if self.header.settings.has(Feature::Mirostat) {
+            self.set(
+                self.layout.decays + self.header.state.len - 1,
+                shift.to_bits(),
+            );
+        }
     }
 
     /// Undoes the last `count` pushes. The output must have that many tokens.

@@ -15,7 +15,7 @@ pub struct Room {
     pub tracks_tokens: bool,
     /// Whether an n-gram ban may be set.
     pub tracks_ngrams: bool,
-    /// Whether top-p may decay.
+    /// Whether top-p may decay, or Mirostat be on.
     pub has_decay: bool,
     /// Whether a dense bias may be set.
     pub has_dense_bias: bool,
@@ -27,7 +27,7 @@ pub struct Room {
 pub struct Layout {
     /// Prompt and output.
     pub history: u32,
-    /// Top-p after each position.
+    /// After each position, top-p or the shift of Mirostat's `mu`. A slot never has both.
     pub decays: u32,
     /// For the position at which an n-gram's context first occurs, where its followers lie, or 0.
     pub follower_lists: u32,
@@ -49,7 +49,7 @@ pub struct Layout {
     pub touched_groups: u32,
     /// A hash table from token to entry.
     pub index: u32,
-    /// The banned sequences.
+    /// The tokens that are named for their logprobs, then the banned sequences.
     pub sequences: u32,
     /// The entries without gaps, as one array for each field, so that a warp reads them whole.
     pub entries: u32,

@@ -6,14 +6,18 @@
 //! by `new_unchecked`, whose caller answers for the indices.
 
 mod entries;
+mod filters;
 mod header;
 mod history;
 mod layout;
 mod ngrams;
 
 pub use entries::{Column, Entry, Rule};
+pub use filters::{Filter, Filters, Order};
 pub use header::{Feature, Header, Settings, State};
 pub use layout::{Layout, Room};
+
+use crate::noise::{Noise, Purpose};
 
 /// Reads a sequence's state.
 #[derive(Clone, Copy)]
@@ -151,6 +155,30 @@ impl<'a> Slot<'a> {
         } else {
             settings.top_p
         }
+    }
+
+    /// How far Mirostat's `mu` has moved from its start. The slot must have Mirostat.
+    #[inline(always)]
+    pub fn mu_shift(&self) -> f32 {
+        let state = &self.header.state;
+        if state.len > state.prompt_len {
+            f32::from_bits(self.word(self.layout.decays + state.len - 1))
+        } else {
+            0.0
+        }
+    }
+
+    /// One of the tokens whose logprobs are reported wherever they rank.
+    #[inline(always)]
+    pub fn named_token(&self, index: u32) -> u32 {
+        self.word(self.layout.sequences + index)
+    }
+
+    /// The noise of the next step.
+    #[inline(always)]
+    pub fn noise(&self, purpose: Purpose) -> Noise {
+        let Header { settings, state } = self.header;
+        Noise::new(settings.seed, state.sequence, state.step, purpose)
     }
 }
 

@@ -5,6 +5,7 @@
 //! needs a new version. A new parameter does not: parameters have their own way to grow.
 
 pub(crate) mod v1;
+pub(crate) mod v2;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 #[serde(rename = "Version", into = "Number", try_from = "u32")]
 pub(crate) enum Version {
     V1 = 1,
+    V2 = 2,
 }
 
 /// A version as it is written.
@@ -26,7 +28,7 @@ pub(crate) enum Version {
 struct Number(u32);
 
 impl Version {
-    const LATEST: Self = Self::V1;
+    const LATEST: Self = Self::V2;
 }
 
 impl From<Version> for Number {
@@ -41,8 +43,9 @@ impl TryFrom<u32> for Version {
     fn try_from(number: u32) -> Result<Self, String> {
         match number {
             1 => Ok(Self::V1),
+            2 => Ok(Self::V2),
             _ => Err(format!(
-                "the snapshot has version {number}, but this release reads version {}",
+                "the snapshot has version {number}, but this release reads version 1 to version {}",
                 Self::LATEST as u32
             )),
         }

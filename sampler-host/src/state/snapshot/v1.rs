@@ -17,12 +17,6 @@ pub(crate) struct Sequence {
     pub mask: Option<Vec<u32>>,
 }
 
-impl Sequence {
-    pub const FIELDS: &[&str] = &[
-        "version", "params", "prompt", "output", "index", "step", "mask",
-    ];
-}
-
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "SamplerSnapshot", deny_unknown_fields)]
 pub(crate) struct Sampler {
@@ -35,14 +29,4 @@ pub(crate) struct Sampler {
     pub vocab: Option<u32>,
     /// Draws since the last accepted token.
     pub unaccepted: u32,
-}
-
-impl Sampler {
-    pub const FIELDS: &[&str] = &[
-        "version",
-        "sequence",
-        "prompt_is_open",
-        "vocab",
-        "unaccepted",
-    ];
 }

@@ -57,7 +57,10 @@ struct Groups {
 #[inline(always)]
 fn weigh_groups(row: &mut BlockRow, token: Key, weigher: Weigher) -> Option<Groups> {
     let (view, logit) = (row.view, token.logit());
-    let (maxima, shares) = (row.scanned().cast::<[f32; 4]>(), row.scanned_shares()?);
+    let (maxima, shares) = (
+        row.scanned().cast::<[f32; 4]>(),
+        row.scanned_shares(weigher)?,
+    );
     let (mut maxima_ahead, mut reaching, mut total) = (0.0, 0.0, 0.0);
     let mut add = #[inline(always)]
     |group: u32, max: f32, in_maxima: f32| {

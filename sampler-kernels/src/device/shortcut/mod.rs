@@ -15,12 +15,12 @@ use super::top_p::Tally;
 use crate::NONE;
 use crate::edit::{BANNED, is_valid};
 use crate::mass::{TOP_MASS, ln_total};
-use crate::noise::{Noise, Purpose};
+use crate::noise::Purpose;
 use crate::outcome::Kept;
-use crate::plan::{self, Choice, Job, MAX_SHORTLIST, Row, min_p_cut};
+use crate::plan::{self, Choice, Job, MAX_SHORTLIST, Row, cut_at_gap};
 use crate::race::Race;
 use crate::rank::Key;
-use crate::slot::{Feature, Header, Slot};
+use crate::slot::{Feature, Slot};
 
 /// What a shortcut found.
 struct Found {
@@ -36,21 +36,22 @@ struct Found {
 /// `on_token` is called as soon as the token is known, after a barrier. It may end the kernel.
 #[inline(always)]
 pub fn choose(row: &mut BlockRow, slot: Slot, job: &Job, on_token: impl Fn(u32)) -> Option<Choice> {
-    let Header { settings, state } = slot.header;
+    let settings = &slot.header.settings;
     let (describes, weigher, max) = (job.task.describes(settings), settings.weigher, row.max());
-    if plan::check(slot, job).is_err() | (max == BANNED) | !is_valid(max) {
+    let is_unknown = settings.has(Feature::NeedsPlan);
+    if is_unknown | plan::check(slot, job).is_err() | (max == BANNED) | !is_valid(max) {
         return None;
     }
     let holds_end = row.view.edits.holds_end;
     let race = #[inline(always)]
     || Race {
-        noise: Noise::new(settings.seed, state.sequence, state.step, Purpose::Draw),
+        noise: slot.noise(Purpose::Draw),
         weigher,
         max,
         cut: if settings.min_p_gap == f64::NEG_INFINITY {
             Key::FINITE
         } else {
-            min_p_cut(max, settings)
+            cut_at_gap(max, settings.min_p_gap)
         },
         residual: None,
     };
@@ -80,14 +81,14 @@ pub fn choose(row: &mut BlockRow, slot: Slot, job: &Job, on_token: impl Fn(u32))
     } else if settings.top_k == NONE {
         winner::draw(row, race(), slot.top_p(), describes, on_token)?
     } else if settings.has(Feature::TopK) && settings.top_k <= MAX_SHORTLIST {
-        // The plan's own way, of which only the code for a sorted list is left here.
-        return Some(plan::filter_and_draw(row, slot, job, holds_end));
+        return Some(plan::draw_from_shortlist(row, slot, job, holds_end));
     } else {
         return None;
     };
     let kept = match found.tally {
         None => Kept::nothing(),
         Some(Tally { cut, count, mass }) => Kept {
+            ceiling: Key::ABOVE_ALL,
             cut,
             ln_total: ln_total(mass),
             max,

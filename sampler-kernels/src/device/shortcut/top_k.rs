@@ -17,6 +17,7 @@ use crate::mass::{Mass, fraction_of};
 use crate::plan::Row;
 use crate::race::{Race, Runner};
 use crate::rank::{Key, Span};
+use crate::slot::Feature;
 
 /// For each listed token, its mass and its runner.
 type Candidate = (Mass, Runner);
@@ -37,7 +38,7 @@ pub(super) fn draw(
     describes: bool,
     on_token: impl Fn(u32),
 ) -> Option<Found> {
-    let own = row.block.thread;
+    let (own, settings) = (row.block.thread, &row.view.edits.slot.header.settings);
     // SAFETY: nothing has used the list yet, and the place is this thread's.
     unsafe { LIST.set(own, Key(0)) };
     let floor = floor::among_bests(&row.block, &row.view, k)?;
@@ -55,7 +56,7 @@ pub(super) fn draw(
             if own < HALF {
                 PLACES.set(list::count_ahead(key, len), place as u16);
             } else {
-                let mass = row.view.token_mass(key, race.weigher);
+                let mass = row.view.token_mass(key, settings.top_p_weigher());
                 let runner = runner(&row.pair, row.view.edits.slot, race, key);
                 (mass, runner).map(
                     #[inline(always)]
@@ -97,6 +98,10 @@ pub(super) fn draw(
     let mut tally = None;
     if describes {
         let count = thread::sync_threads_count(is_kept);
+        let mut mass = mass;
+        if settings.has(Feature::LateTemperature) {
+            mass = row.view.token_mass(runner.key, race.weigher);
+        }
         let mass = row.block.sum_mass(if is_kept { mass } else { 0 });
         tally = Some(Tally {
             cut: row.listed(count - 1),
