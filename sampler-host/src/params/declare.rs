@@ -110,13 +110,22 @@ macro_rules! declare {
     };
 }
 
-/// A setter takes what is handiest for its field's type. The first two take more than their types say.
+/// A setter takes what is handiest for its field's type. Those named here take more than their types say.
 macro_rules! setter {
     ($(#[$meta:meta])* embedding_bias $name:ident: $type:ty) => {
         $(#[$meta])*
         pub fn $name(self, biases: impl Into<Vec<f32>>) -> Self {
             Self { $name: Some(biases.into()), ..self }
         }
+    };
+    ($(#[$meta:meta])* allowed_token_ids $name:ident: $type:ty) => {
+        $(#[$meta])*
+        pub fn $name(self, ids: impl IntoIterator<Item = u32>) -> Self {
+            Self { $name: Some(ids.into_iter().collect()), ..self }
+        }
+    };
+    ($(#[$meta:meta])* dry_breaker_ids $name:ident: $type:ty) => {
+        setter! { $(#[$meta])* bad_token_sequences $name: $type }
     };
     ($(#[$meta:meta])* bad_token_sequences $name:ident: $type:ty) => {
         $(#[$meta])*
@@ -182,6 +191,7 @@ field_types! {
     Option<u32> => u32, |field| *field;
     Option<u64> => u64, |field| *field;
     Option<Vec<f32>> => &'a [f32], |field| field.as_deref();
+    Option<Vec<u32>> => &'a [u32], |field| field.as_deref();
     Vec<u32> => &'a [u32], |field| Some(field);
     Vec<Vec<u32>> => &'a [Vec<u32>], |field| Some(field);
     BTreeMap<u32, f32> => &'a BTreeMap<u32, f32>, Some;

@@ -40,6 +40,11 @@ pub(super) fn with_penalties(fields: &Fields) -> bool {
     !are_neutral && values.penalty_last_n != 0
 }
 
+pub(super) fn with_dry(fields: &Fields) -> bool {
+    let values = fields.values();
+    values.dry_multiplier != 0.0 && values.dry_penalty_last_n > values.dry_allowed_length
+}
+
 pub(super) fn with_min_tokens(fields: &Fields) -> bool {
     fields.values().min_tokens > 0
 }

@@ -148,4 +148,38 @@ count_kept: bool {
     ends_greedy: Never, shapes_tables: never, changes_tokens: never,
 }
 
+/// Turns on DRY ("don't repeat yourself"), a penalty for a token that would continue a run that has
+/// occurred before. After a run of `n` tokens it is `dry_multiplier * dry_base^(n - dry_allowed_length)`.
+/// 0 is off, and 0.8 is usual.
+dry_multiplier: Option<f32> {
+    neutral: 0.0, range: NON_NEGATIVE,
+    ends_greedy: Never, shapes_tables: with_dry, changes_tokens: with_dry,
+}
+/// The factor by which DRY's penalty grows with each token of the run. At least 1. Unset means 1.75.
+dry_base: Option<f32> {
+    neutral: 1.75, range: AT_LEAST_ONE,
+    ends_greedy: Never, shapes_tables: with_dry, changes_tokens: with_dry,
+}
+/// The shortest run whose continuation DRY penalises. Unset means 2.
+dry_allowed_length: Option<u32> {
+    neutral: 2, range: Any,
+    ends_greedy: Never, shapes_tables: with_dry, changes_tokens: with_dry,
+}
+/// Limits DRY to this many of the latest tokens. 0 turns it off. Unset means 64.
+dry_penalty_last_n: Option<u32> {
+    neutral: 64, range: Any,
+    ends_greedy: Never, shapes_tables: with_dry, changes_tokens: with_dry,
+}
+/// Runs of tokens that end a repetition, for DRY. A token that is such a run by itself is never
+/// penalised.
+dry_breaker_ids: Vec<Vec<u32>> {
+    neutral: &[], range: TokenIds,
+    ends_greedy: Never, shapes_tables: with_dry, changes_tokens: with_dry,
+}
+/// The only tokens that may be drawn. Unset allows all, and an empty list is refused.
+allowed_token_ids: Option<Vec<u32>> {
+    neutral: &[], range: SomeTokenIds,
+    ends_greedy: Never, shapes_tables: always, changes_tokens: always,
+}
+
 }}}

@@ -35,6 +35,7 @@ pub(super) const SMALLEST: f32 = f32::from_bits(1);
 pub(super) const FINITE: Floats = Floats(f32::MIN, f32::MAX, "finite");
 pub(super) const NON_NEGATIVE: Floats = Floats(0.0, f32::MAX, "finite and 0 or more");
 pub(super) const POSITIVE: Floats = Floats(SMALLEST, f32::MAX, "finite and above 0");
+pub(super) const AT_LEAST_ONE: Floats = Floats(1.0, f32::MAX, "finite and 1 or more");
 pub(super) const FRACTION: Floats = Floats(0.0, 1.0, "from 0 to 1");
 pub(super) const POSITIVE_FRACTION: Floats = Floats(SMALLEST, 1.0, "above 0 and at most 1");
 
@@ -88,6 +89,22 @@ impl Range<&[u32]> for TokenIds {
 impl Range<&[Vec<u32>]> for TokenIds {
     fn check_vocab(&self, field: &'static str, runs: &[Vec<u32>], vocab: usize) -> Result<()> {
         check_tokens(field, runs.iter().flatten(), vocab)
+    }
+}
+
+/// A list of such ids that is not empty.
+pub(super) struct SomeTokenIds;
+
+impl Range<&[u32]> for SomeTokenIds {
+    fn check(&self, field: &'static str, ids: &[u32]) -> Result<()> {
+        if ids.is_empty() {
+            return Err(Error::invalid(field, "is empty"));
+        }
+        Ok(())
+    }
+
+    fn check_vocab(&self, field: &'static str, ids: &[u32], vocab: usize) -> Result<()> {
+        check_tokens(field, ids, vocab)
     }
 }
 

@@ -38,6 +38,12 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         bad_token_sequences: _,
         end_id: _,
         stop_token_ids: _,
+        dry_multiplier: _,
+        dry_base: _,
+        dry_allowed_length: _,
+        dry_penalty_last_n: _,
+        dry_breaker_ids: _,
+        allowed_token_ids: _,
     } = fields.values();
 
     let is_greedy = is_greedy(fields);

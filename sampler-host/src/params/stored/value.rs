@@ -37,7 +37,7 @@ macro_rules! nullable_already {
     )*};
 }
 
-nullable_already!(f32, u32, u64);
+nullable_already!(f32, u32, u64, Vec<u32>);
 
 impl Stored for Option<Vec<f32>> {
     fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
