@@ -12,11 +12,14 @@ pub const MAX_HISTORY: usize = 1 << 24;
 /// The most likely tokens that can be reported with a draw.
 pub const MAX_LOGPROBS: usize = sampler_kernels::plan::MAX_SHORTLIST as usize;
 
-/// Token ids in one sequence's sparse biases, bans and stop ids together.
+/// Token ids in one sequence's sparse biases, bans, stop ids and breakers together.
 pub const MAX_RULE_IDS: usize = 1 << 23;
 
-/// `no_repeat_ngram_size`.
+/// `no_repeat_ngram_size`, and `dry_allowed_length`.
 pub const MAX_NGRAM_SIZE: usize = 256;
+
+/// Tokens in one of `dry_breaker_ids`.
+pub const MAX_BREAKER_LEN: usize = sampler_kernels::slot::MAX_BREAKER_LEN as usize;
 
 /// Tokens in one draft.
 pub const MAX_DRAFT_LEN: usize = 64;

@@ -1,11 +1,11 @@
 //! What a sequence does to a logit before tokens are ranked.
 //!
 //! The order is: dense bias, sparse bias, the caller's processors, repetition, frequency, presence,
-//! then bans and the masks. Each operation rounds to f32. Overflow is clamped; -inf stays.
+//! DRY, then bans and the masks. Each operation rounds to f32. Overflow is clamped; -inf stays.
 
 use crate::GROUP;
 use crate::outcome::Kept;
-use crate::slot::{Entry, Feature, Slot};
+use crate::slot::{Entry, Feature, Rule, Slot};
 
 /// The logit of a token that cannot be drawn.
 pub const BANNED: f32 = f32::NEG_INFINITY;
@@ -115,16 +115,23 @@ impl<'a> Edits<'a> {
         self.slot.header.state.has_mask != 0
     }
 
-    /// Whether n-grams may not repeat. That ban is a second mask, which most groups pass whole.
+    /// Whether the slot keeps a second mask, for the n-gram ban and the list of allowed tokens.
     #[inline(always)]
-    pub fn bans_repeats(&self) -> bool {
-        self.slot.header.settings.has(Feature::NgramBan)
+    pub fn has_own_mask(&self) -> bool {
+        let settings = &self.slot.header.settings;
+        settings.has(Feature::NgramBan) | settings.has(Feature::AllowedIds)
+    }
+
+    /// Whether the masks are likely to ban tokens in most groups. The n-gram ban alone does not.
+    #[inline(always)]
+    pub fn has_dense_mask(&self) -> bool {
+        self.has_callers_mask() | self.slot.header.settings.has(Feature::AllowedIds)
     }
 
     /// Whether either mask applies.
     #[inline(always)]
     pub fn has_mask(&self) -> bool {
-        self.has_callers_mask() | self.bans_repeats()
+        self.has_callers_mask() | self.has_own_mask()
     }
 
     /// Whether the slot has any [`Entry`].
@@ -146,7 +153,7 @@ impl<'a> Edits<'a> {
         if self.has_callers_mask() {
             allowed = self.slot.mask_of_group(group);
         }
-        if self.bans_repeats() {
+        if self.has_own_mask() {
             allowed &= !self.slot.repeats_of_group(group);
         }
         allowed
@@ -158,7 +165,7 @@ impl<'a> Edits<'a> {
     pub fn masked_groups(&self, index: u32) -> u32 {
         if self.has_callers_mask() {
             u32::MAX
-        } else if self.bans_repeats() {
+        } else if self.has_own_mask() {
             self.slot.repeat_groups_word(index)
         } else {
             0
@@ -216,7 +223,11 @@ impl<'a> Edits<'a> {
                 logit = add_bias(logit, entry.bias);
             }
         }
-        self.penalties().apply(logit, entry.seen, entry.counted)
+        logit = self.penalties().apply(logit, entry.seen, entry.counted);
+        if entry.has(Rule::ContinuesRun) {
+            logit = add_bias(logit, self.slot.dry_bias(entry.dry_exponent));
+        }
+        logit
     }
 
     /// The last edit: the masks.

@@ -23,6 +23,8 @@ fn layout(vocab: u32, history: u32) -> Layout {
         tracks_ngrams: true,
         has_decay: false,
         has_dense_bias: false,
+        has_allowed_ids: false,
+        has_dry: false,
     })
 }
 

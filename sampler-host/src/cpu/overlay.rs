@@ -103,7 +103,7 @@ impl Overlay {
             *max = if logit > *max { logit } else { *max };
         }
 
-        if edits.has_dense_bias() || edits.has_callers_mask() {
+        if edits.has_dense_bias() || edits.has_dense_mask() {
             count = 0;
             for (group, max) in (0..).zip(&mut maxima[..source.groups()]) {
                 let allowed = edits.allowed_in(group);
@@ -112,7 +112,7 @@ impl Overlay {
                 stale[count] = group;
                 count += usize::from((allowed != 0) & is_changed);
             }
-        } else if edits.bans_repeats() {
+        } else if edits.has_own_mask() {
             for index in 0..source.groups().div_ceil(32) {
                 for offset in set_bits(edits.masked_groups(index as u32).into()) {
                     let group = 32 * index + offset;
@@ -156,11 +156,9 @@ fn edit_entries(edits: &Edits, logits: &mut [f32]) {
         logits.iter_mut().zip(tokens.iter().zip(rules)).zip(counts)
     {
         let without_rules = Entry {
-            token,
             seen,
             counted,
-            bias: -0.0,
-            rules: 0,
+            ..Entry::new(token)
         };
         let edited = copy.apply_entry(*logit, &without_rules);
         *logit = std::hint::select_unpredictable(rules == 0, edited, *logit);

@@ -80,6 +80,8 @@ impl Arrays {
             tracks_ngrams: true,
             has_decay: true,
             has_dense_bias: capacity.embedding_bias,
+            has_allowed_ids: true,
+            has_dry: true,
         });
         let (pairs, outcomes, groups) = (
             capacity.max_batch(),

@@ -93,7 +93,9 @@ impl DeviceSlots {
     /// Uploads the tables that an image's parameters use. Whatever the others hold is never read.
     fn upload_tables(&mut self, queue: &mut Open, slot: SlotId, image: &HostSlot) -> Result<()> {
         let (layout, Header { settings, state }) = (&image.layout, &image.header);
-        let has_entries = settings.tracks_tokens() || state.entries != 0;
+        let (has_ngrams, has_dry) = (settings.ngram_size != 0, settings.has(Feature::Dry));
+        let has_allowed_ids = settings.has(Feature::AllowedIds);
+        let has_entries = settings.tracks_tokens() || has_dry || state.entries != 0;
         let tables = [
             (
                 settings.has(Feature::TopPDecay),
@@ -103,9 +105,11 @@ impl DeviceSlots {
                 settings.has(Feature::DenseBias),
                 layout.dense_bias..layout.ngrams,
             ),
-            (settings.ngram_size != 0, layout.ngrams..layout.touched),
+            (has_dry, layout.dry_in_use(state.len)),
+            (has_ngrams, layout.ngrams..layout.never_allowed),
+            (has_allowed_ids, layout.repeats..layout.touched),
             (
-                settings.ngram_size != 0,
+                has_ngrams,
                 layout.follower_lists..layout.followers + state.follower_words,
             ),
             (has_entries, layout.touched..layout.entries),

@@ -240,9 +240,9 @@ dry_base: Option<f32> {
     neutral: 1.75, range: AT_LEAST_ONE,
     ends_greedy: Never, shapes_tables: with_dry, changes_tokens: with_dry,
 }
-/// The shortest run whose continuation DRY penalises. Unset means 2.
+/// The shortest run whose continuation DRY penalises, at most 256. Unset means 2.
 dry_allowed_length: Option<u32> {
-    neutral: 2, range: Any,
+    neutral: 2, range: AtMost(limits::MAX_NGRAM_SIZE),
     ends_greedy: Never, shapes_tables: with_dry, changes_tokens: with_dry,
 }
 /// Limits DRY to this many of the latest tokens. 0 turns it off. Unset means 64.
@@ -253,7 +253,7 @@ dry_penalty_last_n: Option<u32> {
 /// Runs of tokens that end a repetition, for DRY. A token that is such a run by itself is never
 /// penalised.
 dry_breaker_ids: Vec<Vec<u32>> {
-    neutral: &[], range: TokenIds,
+    neutral: &[], range: Breakers,
     ends_greedy: Never, shapes_tables: with_dry, changes_tokens: with_dry,
 }
 /// The only tokens that may be drawn. Unset allows all, and an empty list is refused.

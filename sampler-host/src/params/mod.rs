@@ -5,6 +5,7 @@ mod fields;
 
 mod builder;
 mod declare;
+mod dry;
 mod effect;
 mod range;
 mod rules;
@@ -84,7 +85,8 @@ impl SamplingParams {
     }
 
     /// How many token ids `logit_bias`, `bad_token_ids` and `bad_token_sequences` name, with the end
-    /// and stop ids if `min_tokens` is set. They count against [`Capacity`](crate::Capacity).
+    /// and stop ids if `min_tokens` is set, and those of the breakers of several tokens if DRY is on.
+    /// They count against [`Capacity`](crate::Capacity).
     pub fn rule_id_count(&self) -> usize {
         self.0.rules.ids
     }

@@ -133,6 +133,30 @@ impl Range<&[Vec<u32>]> for TokenIds {
     }
 }
 
+/// Runs of such ids, none of them empty or too long.
+pub(super) struct Breakers;
+
+impl Range<&[Vec<u32>]> for Breakers {
+    fn check(&self, field: &'static str, runs: &[Vec<u32>]) -> Result<()> {
+        let most = limits::MAX_BREAKER_LEN;
+        match runs
+            .iter()
+            .map(Vec::len)
+            .find(|len| !(1..=most).contains(len))
+        {
+            Some(len) => Err(Error::invalid(
+                field,
+                format_args!("must hold runs of 1 to {most} tokens, not of {len}"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_vocab(&self, field: &'static str, runs: &[Vec<u32>], vocab: usize) -> Result<()> {
+        TokenIds.check_vocab(field, runs, vocab)
+    }
+}
+
 /// A list of such ids that is not empty.
 pub(super) struct SomeTokenIds;
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use sampler_kernels::slot::{Entry, Rule};
 
 use super::SamplingParamsBuilder;
-use super::effect::with_min_tokens;
+use super::dry::DryTables;
+use super::effect::{with_dry, with_min_tokens};
 use crate::{Error, Result, limits};
 
 /// What a slot's tables hold before any history: an entry for each biased or banned token.
@@ -14,13 +15,16 @@ pub(crate) struct Rules {
     pub entries: Vec<Entry>,
     /// The banned sequences, in the form that [`Entry::rules`] describes.
     pub sequences: Vec<u32>,
-    /// How many ids the parameters name.
+    /// Empty unless DRY is on.
+    pub dry: DryTables,
+    /// How many ids the parameters name that need room in a slot.
     pub ids: usize,
 }
 
 impl Rules {
     pub(super) fn new(fields: &SamplingParamsBuilder) -> Result<Self> {
         let ends = || fields.end_id.iter().chain(&fields.stop_token_ids);
+        let breakers = || fields.dry_breaker_ids.iter().map(Vec::len);
         let mut ids = count_ids([
             ("logit_bias", fields.logit_bias.len()),
             ("bad_token_ids", fields.bad_token_ids.len()),
@@ -29,7 +33,13 @@ impl Rules {
                 fields.bad_token_sequences.iter().map(Vec::len).sum(),
             ),
             ("stop_token_ids", ends().count()),
+            ("dry_breaker_ids", breakers().sum()),
         ])?;
+        // A breaker of one token is a bit, for which every slot has room.
+        let has_dry = with_dry(fields);
+        ids -= breakers()
+            .filter(|&len| len == 1 || !has_dry)
+            .sum::<usize>();
 
         let mut entries = Entries::default();
         for (&token, &bias) in &fields.logit_bias {
@@ -72,6 +82,11 @@ impl Rules {
         Ok(Self {
             entries: entries.0.into_values().collect(),
             sequences,
+            dry: if has_dry {
+                DryTables::new(fields)
+            } else {
+                DryTables::default()
+            },
             ids,
         })
     }
@@ -88,7 +103,7 @@ impl Entries {
     }
 }
 
-fn count_ids(counts: [(&'static str, usize); 4]) -> Result<usize> {
+fn count_ids(counts: [(&'static str, usize); 5]) -> Result<usize> {
     counts.into_iter().try_fold(0, |before, (field, count)| {
         let (total, most) = (before + count, limits::MAX_RULE_IDS);
         if total <= most {
@@ -97,7 +112,7 @@ fn count_ids(counts: [(&'static str, usize); 4]) -> Result<usize> {
         Err(Error::invalid(
             field,
             format_args!(
-                "brings the biased, banned and stop ids to {total}, and the limit is {most}"
+                "brings the ids of biases, bans, stops and breakers to {total}, and the limit is {most}"
             ),
         ))
     })

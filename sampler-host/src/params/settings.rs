@@ -6,7 +6,7 @@ use sampler_kernels::math::ln_f64;
 use sampler_kernels::slot::{Feature, Settings};
 
 use super::declare::Values;
-use super::effect::{is_greedy, while_top_p_decays, with_penalties};
+use super::effect::{is_greedy, while_top_p_decays, with_dry, with_penalties};
 use super::range::SMALLEST;
 use super::{LogprobsMode, SamplingParamsBuilder};
 
@@ -28,6 +28,7 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         penalty_last_n,
         no_repeat_ngram_size: ngram_size,
         embedding_bias,
+        allowed_token_ids,
         min_tokens,
         logprobs,
         logprobs_mode,
@@ -58,7 +59,6 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         dry_allowed_length: _,
         dry_penalty_last_n: _,
         dry_breaker_ids: _,
-        allowed_token_ids: _,
     } = fields.values();
 
     let is_greedy = is_greedy(fields);
@@ -72,6 +72,8 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         (Feature::TopP, top_p < 1.0 || top_p_decay < 1.0),
         (Feature::KeptCount, count_kept),
         (Feature::NgramBan, ngram_size != 0),
+        (Feature::AllowedIds, !allowed_token_ids.is_empty()),
+        (Feature::Dry, with_dry(fields)),
     ];
     Settings {
         seed,

@@ -62,6 +62,12 @@ impl HostSlot {
                 .map(|bias| bias.to_bits()),
         );
         slot.write_mask(sequence.mask());
+        if let Some(ids) = &params.fields().allowed_token_ids {
+            slot.allow_only(ids);
+        }
+        if slot.header.settings.has(Feature::Dry) {
+            slot.write_dry(params);
+        }
         for rule in &params.rules().entries {
             slot.view_mut()
                 .update_entry(rule.token, |entry| *entry = *rule);
@@ -75,6 +81,29 @@ impl HostSlot {
             .iter_mut()
             .zip(values)
             .for_each(|(word, value)| *word = value);
+    }
+
+    fn allow_only(&mut self, ids: &[u32]) {
+        let (layout, words) = (&self.layout, &mut self.words);
+        let (repeats, never_allowed) = (layout.repeats as usize, layout.never_allowed as usize);
+        let end = layout.touched as usize;
+        // Every group is marked too, as those bits lie between the two tables.
+        words[repeats..end].fill(u32::MAX);
+        for &id in ids {
+            words[never_allowed + id as usize / 32] &= !(1 << (id % 32));
+        }
+        words.copy_within(never_allowed..end, repeats);
+    }
+
+    fn write_dry(&mut self, params: &SamplingParams) {
+        let (layout, tables) = (self.layout.dry, &params.rules().dry);
+        self.write(layout.rules, tables.rules.iter().copied());
+        self.write(layout.breaker_tree, tables.breaker_tree.iter().copied());
+        for run in &params.fields().dry_breaker_ids {
+            if let [id] = run[..] {
+                self.words[(layout.breakers + id / 32) as usize] |= 1 << (id % 32);
+            }
+        }
     }
 
     fn write_mask(&mut self, mask: Option<&[u32]>) {
@@ -148,12 +177,17 @@ fn least_layout(params: &SamplingParams, vocab: usize, history: usize) -> Layout
     Layout::new(Room {
         vocab: vocab as u32,
         history: history as u32,
-        // A layout has an entry and two words of sequences for each id. Repeated ids need neither.
-        rule_ids: rules.entries.len().max(rules.sequences.len().div_ceil(2)) as u32,
+        // For each id a layout has an entry, two words of sequences and three of breakers. Repeated
+        // ids need none of those.
+        rule_ids: (rules.entries.len())
+            .max(rules.sequences.len().div_ceil(2))
+            .max(rules.dry.breaker_tree.len().div_ceil(3)) as u32,
         tracks_tokens: settings.tracks_tokens(),
         tracks_ngrams: settings.ngram_size != 0,
         has_decay: settings.has(Feature::TopPDecay),
         has_dense_bias: settings.has(Feature::DenseBias),
+        has_allowed_ids: settings.has(Feature::AllowedIds),
+        has_dry: settings.has(Feature::Dry),
     })
 }
 

@@ -112,10 +112,13 @@ unsafe fn by_shortcut(step: &StepArgs) -> bool {
 /// As for [`record`].
 #[inline(always)]
 unsafe fn end_if_common(pair: &Pair, header: Header, outcome: &Outcome) {
-    use Feature::{DenseBias, Greedy, KeptCount, ProcessedLogprobs, RawLogprobs, TopK, TopP};
+    use Feature::{
+        AllowedIds, DenseBias, Greedy, KeptCount, ProcessedLogprobs, RawLogprobs, TopK, TopP,
+    };
     /// The features that a push does not read. A new one takes the long way until it is added here.
     const UNREAD: u32 = Greedy as u32
         | DenseBias as u32
+        | AllowedIds as u32
         | TopK as u32
         | TopP as u32
         | RawLogprobs as u32

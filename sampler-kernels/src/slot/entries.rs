@@ -5,7 +5,7 @@
 use super::{Slot, SlotMut};
 use crate::GROUP;
 
-/// A reason, from the parameters, for a token to have an entry.
+/// A reason for a token to have an entry, other than its counts.
 #[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub enum Rule {
@@ -17,6 +17,8 @@ pub enum Rule {
     EndsOutput = 1 << 2,
     /// It is the last token of banned sequences.
     EndsSequence = 1 << 3,
+    /// It would continue an earlier run, so DRY penalises it. Only this rule comes and goes.
+    ContinuesRun = 1 << 4,
 }
 
 /// What a sequence knows about one token.
@@ -33,11 +35,13 @@ pub struct Entry {
     /// A set of [`Rule`]s and, from [`SEQUENCES_SHIFT`](Self::SEQUENCES_SHIFT) up, the offset of
     /// its banned sequences: each a length and that many leading ids, with a 0 after the last.
     pub rules: u32,
+    /// Under [`Rule::ContinuesRun`], by how much the run is longer than DRY allows.
+    pub dry_exponent: u32,
 }
 
 impl Entry {
     /// See [`rules`](Self::rules).
-    pub const SEQUENCES_SHIFT: u32 = 4;
+    pub const SEQUENCES_SHIFT: u32 = 5;
 
     /// An entry that changes nothing.
     #[inline(always)]
@@ -48,11 +52,12 @@ impl Entry {
             counted: 0,
             bias: -0.0,
             rules: 0,
+            dry_exponent: 0,
         }
     }
 
     #[inline(always)]
-    fn has(&self, rule: Rule) -> bool {
+    pub(crate) fn has(&self, rule: Rule) -> bool {
         self.rules & rule as u32 != 0
     }
 }
@@ -66,16 +71,18 @@ pub enum Column {
     Counted,
     Bias,
     Rules,
+    DryExponent,
 }
 
 impl Column {
     /// All of them, in the order in which they lie.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Token,
         Self::Seen,
         Self::Counted,
         Self::Bias,
         Self::Rules,
+        Self::DryExponent,
     ];
 }
 
@@ -89,6 +96,7 @@ impl Entry {
             counted: word(Column::Counted),
             bias: f32::from_bits(word(Column::Bias)),
             rules: word(Column::Rules),
+            dry_exponent: word(Column::DryExponent),
         }
     }
 
@@ -100,12 +108,14 @@ impl Entry {
             counted,
             bias,
             rules,
+            dry_exponent,
         } = self;
         set(Column::Token, token);
         set(Column::Seen, seen);
         set(Column::Counted, counted);
         set(Column::Bias, bias.to_bits());
         set(Column::Rules, rules);
+        set(Column::DryExponent, dry_exponent);
     }
 }
 

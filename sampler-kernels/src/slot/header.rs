@@ -25,6 +25,10 @@ pub enum Feature {
     TopK = 1 << 7,
     /// N-grams may not repeat.
     NgramBan = 1 << 8,
+    /// Only the tokens of a list are allowed.
+    AllowedIds = 1 << 9,
+    /// Tokens that would continue an earlier run are penalised.
+    Dry = 1 << 10,
 }
 
 /// Validated parameters, in the form that a step reads. Only the host writes them.
@@ -131,8 +135,10 @@ pub struct State {
     pub context: u32,
     /// How many words of [`Layout::followers`](super::Layout::followers) are in use.
     pub follower_words: u32,
+    /// How many tokens DRY is penalising.
+    pub dry_tokens: u32,
     /// As [`Settings::reserved`].
-    pub reserved: [u32; 2],
+    pub reserved: u32,
 }
 
 /// Parameters and counters.

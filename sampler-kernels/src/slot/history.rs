@@ -9,7 +9,7 @@ impl SlotMut<'_> {
         self.set(self.layout.history + self.header.state.len, token);
         self.take_in(token);
         self.header.state.step = self.header.state.step.wrapping_add(1);
-        self.ban_repeats();
+        self.look_for_repeats();
     }
 
     /// Undoes the last `count` pushes. The output must have that many tokens.
@@ -24,9 +24,12 @@ impl SlotMut<'_> {
             let position = self.header.state.len;
             self.count_for_penalties(self.view().token(position), -1);
             self.toggle_ngram(position);
+            if self.has_dry() {
+                self.leave_for_dry(position + 1);
+            }
         }
         self.header.state.step = self.header.state.step.wrapping_sub(count);
-        self.ban_repeats();
+        self.look_for_repeats();
     }
 
     /// Enters the whole history into tables that hold only the parameters' rules.
@@ -34,11 +37,30 @@ impl SlotMut<'_> {
     pub fn replay(&mut self) {
         let state = &mut self.header.state;
         // These may still describe the tables of other parameters.
-        (state.context, state.follower_words) = (0, 0);
+        (state.context, state.follower_words, state.dry_tokens) = (0, 0, 0);
         for position in 0..core::mem::take(&mut state.len) {
             self.take_in(self.view().token(position));
         }
+        self.look_for_repeats();
+    }
+
+    /// Brings the edits that depend on how the history ends up to date.
+    #[inline(always)]
+    fn look_for_repeats(&mut self) {
         self.ban_repeats();
+        if self.has_dry() {
+            self.penalise_repeats();
+        }
+    }
+
+    /// The hint keeps DRY's long code out of the way of the slots that do without it.
+    #[inline(always)]
+    fn has_dry(&self) -> bool {
+        let is_on = self.header.settings.has(Feature::Dry);
+        if is_on {
+            core::hint::cold_path();
+        }
+        is_on
     }
 
     /// Extends the history over `token`, which is already written just past it.
@@ -55,6 +77,9 @@ impl SlotMut<'_> {
         }
         self.count_for_penalties(token, 1);
         self.toggle_ngram(position);
+        if self.has_dry() {
+            self.enter_for_dry(position + 1);
+        }
         self.header.state.len = position + 1;
     }
 

@@ -1,6 +1,7 @@
 //! Where each table lies in a slot's block of words.
 
 use super::Column;
+use super::dry::AtEnd;
 
 /// What a slot must have room for.
 #[derive(Clone, Copy, Debug)]
@@ -9,7 +10,7 @@ pub struct Room {
     pub vocab: u32,
     /// Tokens of prompt and output.
     pub history: u32,
-    /// Token ids named by sparse biases, bans and `min_tokens`.
+    /// Token ids named by sparse biases, bans, `min_tokens` and DRY's longer breakers.
     pub rule_ids: u32,
     /// Whether a penalty may be set.
     pub tracks_tokens: bool,
@@ -19,9 +20,15 @@ pub struct Room {
     pub has_decay: bool,
     /// Whether a dense bias may be set.
     pub has_dense_bias: bool,
+    /// Whether a list of allowed tokens may be set.
+    pub has_allowed_ids: bool,
+    /// Whether DRY may be on.
+    pub has_dry: bool,
 }
 
-/// Offsets in words, in ascending order. Each table starts on a 32-byte boundary, as a sector does.
+/// Offsets in words. Each table starts on a 32-byte boundary, as a sector does.
+///
+/// Those up to `words` ascend. The last fields are those that few steps read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Layout {
@@ -39,9 +46,9 @@ pub struct Layout {
     pub dense_bias: u32,
     /// A hash table of the history's n-grams and their contexts.
     pub ngrams: u32,
-    /// A bit for each token that would repeat an n-gram.
+    /// A bit for each token that would repeat an n-gram, or is never allowed.
     pub repeats: u32,
-    /// A bit for each group that has one.
+    /// A bit for each group that may have one.
     pub repeat_groups: u32,
     /// A bit for each token that has an entry.
     pub touched: u32,
@@ -61,11 +68,33 @@ pub struct Layout {
     pub max_entries: u32,
     /// The index has `1 << index_bits` cells.
     pub index_bits: u32,
-    /// The table of n-grams has `1 << ngram_bits` cells.
+    /// The tables of n-grams and of DRY's contexts have `1 << ngram_bits` cells.
     pub ngram_bits: u32,
-    /// The secret of both hash tables, so that a client cannot choose tokens that collide. It
+    /// The secret of the hash tables, so that a client cannot choose tokens that collide. It
     /// decides only which cell holds what, and never a result.
     pub hash_key: [u32; 2],
+    /// A bit for each token that the list of allowed ones leaves out. It lies just before `touched`.
+    pub never_allowed: u32,
+    /// DRY's tables, which lie just before `history`.
+    pub dry: DryLayout,
+}
+
+/// Offsets of DRY's tables, in ascending order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct DryLayout {
+    /// The [`DryRules`](super::DryRules), and a bias for each exponent.
+    pub rules: u32,
+    /// A bit for each token that is a breaker by itself.
+    pub breakers: u32,
+    /// The longer breakers.
+    pub breaker_tree: u32,
+    /// The tokens that are being penalised.
+    pub tokens: u32,
+    /// A hash table from a context to its latest end.
+    pub contexts: u32,
+    /// A few words for each position of the history.
+    pub ends: u32,
 }
 
 impl Layout {
@@ -73,6 +102,11 @@ impl Layout {
     #[inline(always)]
     pub fn column(&self, column: Column) -> u32 {
         self.entries + column as u32 * self.max_entries
+    }
+
+    /// The words of DRY's tables that matter while the history has `len` tokens.
+    pub fn dry_in_use(&self, len: u32) -> core::ops::Range<u32> {
+        self.dry.rules..self.dry.ends + AtEnd::WORDS * len
     }
 
     /// The cell, among `1 << bits`, at which the search for a run of tokens starts.
@@ -93,17 +127,21 @@ impl Layout {
     pub fn new(room: Room) -> Self {
         use std::hash::{BuildHasher, RandomState};
 
+        use super::dry::{DryRules, MAX_DRY_EXPONENT, MAX_DRY_MATCHES};
         use crate::GROUP;
 
         let padded_vocab = room.vocab.next_multiple_of(GROUP);
         let only_if = |is_needed: bool, words: u32| if is_needed { words } else { 0 };
         let table_bits = |keys: u32| (2 * keys.max(1)).next_power_of_two().ilog2();
-        let entries = (only_if(room.tracks_tokens, room.history) + room.rule_ids)
+        let if_dry = |words: u32| only_if(room.has_dry, words);
+        let dry_tokens = if_dry(room.history.min(MAX_DRY_MATCHES));
+        let entries = (only_if(room.tracks_tokens, room.history).max(dry_tokens) + room.rule_ids)
             .min(room.vocab)
             .next_multiple_of(8);
         let index_bits = table_bits(entries);
         let ngrams = only_if(room.tracks_ngrams, room.history);
-        let ngram_bits = table_bits(ngrams);
+        let ngram_bits = table_bits(ngrams.max(if_dry(room.history)));
+        let has_own_mask = room.tracks_ngrams || room.has_allowed_ids;
         let (token_bits, group_bits) = (padded_vocab / 32, (padded_vocab / GROUP).div_ceil(32));
 
         let mut end = 0;
@@ -113,15 +151,25 @@ impl Layout {
             start
         };
         Self {
+            dry: DryLayout {
+                rules: place(if_dry(DryRules::WORDS + MAX_DRY_EXPONENT + 1)),
+                breakers: place(if_dry(token_bits)),
+                // An id takes a pair of words, and at most one node's count. The root has a count too.
+                breaker_tree: place(if_dry(3 * room.rule_ids + 1)),
+                tokens: place(dry_tokens),
+                contexts: place(if_dry(1 << ngram_bits)),
+                ends: place(if_dry(AtEnd::WORDS * room.history)),
+            },
             history: place(room.history),
             decays: place(only_if(room.has_decay, room.history)),
             follower_lists: place(ngrams),
             followers: place(4 * ngrams),
             mask: place(token_bits),
             dense_bias: place(only_if(room.has_dense_bias, padded_vocab)),
-            ngrams: place(1 << ngram_bits),
-            repeats: place(only_if(room.tracks_ngrams, token_bits)),
-            repeat_groups: place(only_if(room.tracks_ngrams, group_bits)),
+            ngrams: place(only_if(room.tracks_ngrams, 1 << ngram_bits)),
+            repeats: place(only_if(has_own_mask, token_bits)),
+            repeat_groups: place(only_if(has_own_mask, group_bits)),
+            never_allowed: place(only_if(room.has_allowed_ids, token_bits)),
             touched: place(token_bits),
             touched_groups: place(group_bits),
             index: place(1 << index_bits),

@@ -5,15 +5,19 @@
 //! On the host every index is checked. A kernel cannot afford that, so there a view can be made only
 //! by `new_unchecked`, whose caller answers for the indices.
 
+mod breakers;
+mod dry;
 mod entries;
 mod header;
 mod history;
 mod layout;
 mod ngrams;
 
+pub use breakers::MAX_BREAKER_LEN;
+pub use dry::{DryRules, MAX_DRY_EXPONENT, MAX_DRY_MATCHES};
 pub use entries::{Column, Entry, Rule};
 pub use header::{Feature, Header, Settings, State};
-pub use layout::{Layout, Room};
+pub use layout::{DryLayout, Layout, Room};
 
 /// Reads a sequence's state.
 #[derive(Clone, Copy)]

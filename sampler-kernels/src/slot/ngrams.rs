@@ -4,7 +4,8 @@
 //! token after each match. Here every context of the history has a list of the different tokens
 //! that have followed it. When the history changes, the bits of the old context's followers are
 //! cleared and those of the new one's are set. So the cost follows the tokens that are banned, and
-//! a step reads the bits as it reads a mask.
+//! a step reads the bits as it reads a mask. The tokens that `allowed_token_ids` leaves out have
+//! their bits set for good, so that a step needs no further mask for them.
 //!
 //! One hash table finds a context's list, and says whether a token is in it already. A position of
 //! the history takes at most one cell: for the context before it if that is new, or else for the
@@ -13,7 +14,7 @@
 
 use core::ops::Range;
 
-use super::{Slot, SlotMut};
+use super::{Feature, Slot, SlotMut};
 use crate::GROUP;
 
 /// What a cell of the hash table stands for.
@@ -57,13 +58,13 @@ fn list_words(len: u32) -> u32 {
 }
 
 impl Slot<'_> {
-    /// A bit for each member of a group that would repeat an n-gram.
+    /// A bit for each member of a group that would repeat an n-gram, or is never allowed.
     #[inline(always)]
     pub(crate) fn repeats_of_group(&self, group: u32) -> u64 {
         self.group_bits(self.layout.repeats, group)
     }
 
-    /// A bit for each of 32 groups that has such a member.
+    /// A bit for each of 32 groups that may have such a member.
     #[inline(always)]
     pub(crate) fn repeat_groups_word(&self, index: u32) -> u32 {
         self.word(self.layout.repeat_groups + index)
@@ -203,11 +204,20 @@ impl SlotMut<'_> {
         }
     }
 
-    /// Clears every bit that [`ban_repeats`](Self::ban_repeats) set.
+    /// Undoes [`ban_repeats`](Self::ban_repeats).
     #[inline(always)]
     pub(super) fn lift_repeats(&mut self) {
         let context = core::mem::take(&mut self.header.state.context);
-        for follower in self.view().followers(context) {
+        let followers = self.view().followers(context);
+        if self.header.settings.has(Feature::AllowedIds) {
+            for follower in followers {
+                let index = self.view().word(follower) / 32;
+                let never_allowed = self.view().word(self.layout.never_allowed + index);
+                self.set(self.layout.repeats + index, never_allowed);
+            }
+            return;
+        }
+        for follower in followers {
             let token = self.view().word(follower);
             self.set(self.layout.repeats + token / 32, 0);
             self.set(self.layout.repeat_groups + token / GROUP / 32, 0);

@@ -159,13 +159,30 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn with_dry(vocab: usize)(
+        mut fields in with_penalties(vocab),
+        multiplier in field(0.35, 0.1f32..3.0, &[0.0, TINY, 1e30, f32::MAX]),
+        base in field(0.5, 1f32..4.0, &[1.0, 1f32.next_up(), 1e20, f32::MAX]),
+        // Generated histories are short, and so have few runs of the default length.
+        allowed in field(0.8, 0u32..3, &[1, 1, 5, 256]),
+        window in field(0.5, 0u32..30, &[1, 300, u32::MAX]),
+        breakers in sometimes(0.4, vec(vec(token(vocab), 1..4), 1..5)),
+    ) -> SamplingParamsBuilder {
+        (fields.dry_multiplier, fields.dry_base) = (multiplier, base);
+        (fields.dry_allowed_length, fields.dry_penalty_last_n) = (allowed, window);
+        fields.dry_breaker_ids(breakers)
+    }
+}
+
 fn bias() -> impl Strategy<Value = f32> {
     prop_oneof![4 => -6f32..6.0, 1 => select(&[BAN, 0.0, -0.0, 100.0, f32::MAX, f32::MIN])]
 }
 
 prop_compose! {
     fn all_fields(vocab: usize)(
-        mut fields in with_penalties(vocab),
+        mut fields in with_dry(vocab),
+        allowed_ids in weighted(0.1, prop_oneof![vec(token(vocab), 1..12), vec(0..vocab as u32, 200)]),
         biases in sometimes(0.25, btree_map(token(vocab), bias(), 0..6)),
         bad_ids in sometimes(0.15, vec(token(vocab), 1..4)),
         bad_runs in sometimes(0.2, vec(vec(token(vocab), 1..4), 1..10)),
@@ -177,6 +194,7 @@ prop_compose! {
         count_kept in prop::bool::weighted(0.2),
     ) -> SamplingParamsBuilder {
         (fields.min_tokens, fields.end_id, fields.logprobs) = (min_tokens, end_id, logprobs);
+        fields.allowed_token_ids = allowed_ids;
         fields.logit_bias(biases).bad_token_ids(bad_ids).bad_token_sequences(bad_runs)
             .stop_token_ids(stop_ids).logprobs_mode(mode).count_kept(count_kept)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sampler_host::RowError;
+use sampler_host::{RowError, Stage};
 
 use crate::Request;
 
@@ -31,9 +31,25 @@ pub fn edit_with(
         }
     }
     let history = [&request.prompt[..], &request.output].concat();
-    penalise(request, &history, &mut edited);
+    if runs(request, Stage::Penalties) {
+        penalise(request, &history, &mut edited);
+    }
+    if runs(request, Stage::Dry) {
+        for (id, penalty) in super::dry::penalties(&request.fields, &history) {
+            let logit = &mut edited[id as usize];
+            if *logit != BANNED {
+                *logit = finite(*logit - penalty);
+            }
+        }
+    }
     ban(request, &history, &mut edited);
     Ok(hold_back_ends(request, edited))
+}
+
+fn runs(request: &Request, stage: Stage) -> bool {
+    let fields = &request.fields;
+    let is_listed = (fields.samplers.as_ref()).is_none_or(|stages| stages.contains(&stage));
+    is_listed && fields.mirostat.unwrap_or(0) == 0
 }
 
 fn check_valid(row: &[f32]) -> Result<(), RowError> {
@@ -111,6 +127,13 @@ fn ban(request: &Request, history: &[u32], row: &mut [f32]) {
         if history.ends_with(beginning) {
             row[last as usize] = BANNED;
         }
+    }
+    if let Some(allowed) = &fields.allowed_token_ids {
+        let mut kept = vec![BANNED; row.len()];
+        for &id in allowed {
+            kept[id as usize] = row[id as usize];
+        }
+        row.copy_from_slice(&kept);
     }
     if let Some(mask) = &request.mask {
         for (id, logit) in row.iter_mut().enumerate() {

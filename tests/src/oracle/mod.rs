@@ -2,6 +2,7 @@
 //!
 //! It keeps no state between draws, and takes nothing from the product but its data types.
 
+mod dry;
 mod edit;
 mod noise;
 mod race;

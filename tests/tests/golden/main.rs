@@ -2,6 +2,7 @@
 //!
 //! This binary is small so that it can also run under an emulator of another processor.
 
+mod edits;
 mod shortcuts;
 mod stored;
 

@@ -1,7 +1,9 @@
 //! What a draw must be, on every back end. `docs/testing.md` has the map.
 
 mod allocation;
+mod allowed_ids;
 mod definition;
+mod dry;
 mod frequencies;
 mod interface;
 mod invariance;
