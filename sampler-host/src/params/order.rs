@@ -2,7 +2,7 @@
 
 use sampler_kernels::slot::Filter;
 
-use super::effect::{order, with_mirostat, with_penalties};
+use super::effect::{order, with_dry, with_mirostat, with_penalties};
 use super::{SamplingParamsBuilder as Fields, Stage};
 use crate::{Error, Result};
 
@@ -66,7 +66,7 @@ fn filter_of(fields: &Fields, stage: Stage) -> Option<Filter> {
 pub(super) fn check_edits_come_first(fields: &Fields) -> Result<()> {
     let has_effect = |stage: &Stage| match stage {
         Stage::Penalties => with_penalties(fields),
-        Stage::Dry => false,
+        Stage::Dry => with_dry(fields),
         &stage => filter_of(fields, stage).is_some(),
     };
     let stages: Vec<Stage> = order(fields).iter().copied().filter(has_effect).collect();

@@ -6,7 +6,7 @@ use sampler_kernels::slot::{Feature, Filter, Filters, Order, Settings};
 use sampler_kernels::{MAX_VOCAB, NONE};
 
 use super::declare::Values;
-use super::effect::{while_top_p_decays, with_penalties};
+use super::effect::{while_top_p_decays, with_dry, with_penalties};
 use super::range::SMALLEST;
 use super::{LogprobsMode, SamplingParamsBuilder, order};
 
@@ -31,6 +31,7 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         penalty_last_n,
         no_repeat_ngram_size: ngram_size,
         embedding_bias,
+        allowed_token_ids,
         min_tokens,
         logprobs,
         logprobs_mode,
@@ -57,6 +58,11 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         bad_token_sequences: _,
         end_id: _,
         stop_token_ids: _,
+        dry_multiplier: _,
+        dry_base: _,
+        dry_allowed_length: _,
+        dry_penalty_last_n: _,
+        dry_breaker_ids: _,
     } = fields.values();
 
     let order = order::filters(fields);
@@ -86,6 +92,8 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         (Feature::TopP, has(Filter::TopP)),
         (Feature::KeptCount, count_kept),
         (Feature::NgramBan, ngram_size != 0),
+        (Feature::AllowedIds, !allowed_token_ids.is_empty()),
+        (Feature::Dry, with_dry(fields)),
         (Feature::NeedsPlan, !has_shortcut),
         (Feature::LateTemperature, is_late),
         (Feature::WeighsRow, weighs_first.is_some() && !has_shortcut),

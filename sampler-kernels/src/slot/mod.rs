@@ -5,6 +5,8 @@
 //! On the host every index is checked. A kernel cannot afford that, so there a view can be made only
 //! by `new_unchecked`, whose caller answers for the indices.
 
+mod breakers;
+mod dry;
 mod entries;
 mod filters;
 mod header;
@@ -12,10 +14,12 @@ mod history;
 mod layout;
 mod ngrams;
 
+pub use breakers::MAX_BREAKER_LEN;
+pub use dry::{DryRules, MAX_DRY_EXPONENT, MAX_DRY_MATCHES};
 pub use entries::{Column, Entry, Rule};
 pub use filters::{Filter, Filters, Order};
 pub use header::{Feature, Header, Settings, State};
-pub use layout::{Layout, Room};
+pub use layout::{DryLayout, Layout, Room};
 
 use crate::noise::{Noise, Purpose};
 
