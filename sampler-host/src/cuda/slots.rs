@@ -96,6 +96,7 @@ impl DeviceSlots {
         let (has_ngrams, has_dry) = (settings.ngram_size != 0, settings.has(Feature::Dry));
         let has_allowed_ids = settings.has(Feature::AllowedIds);
         let has_entries = settings.tracks_tokens() || has_dry || state.entries != 0;
+        let dry = layout.dry();
         let tables = [
             (
                 settings.has(Feature::TopPDecay),
@@ -105,8 +106,9 @@ impl DeviceSlots {
                 settings.has(Feature::DenseBias),
                 layout.dense_bias..layout.ngrams,
             ),
-            (has_dry, layout.dry_in_use(state.len)),
-            (has_ngrams, layout.ngrams..layout.never_allowed),
+            (has_dry, dry.rules..dry.end_of_positions(state.len)),
+            (has_dry, dry.breaker_tree..layout.history),
+            (has_ngrams, layout.ngrams..layout.never_allowed()),
             (has_allowed_ids, layout.repeats..layout.touched),
             (
                 has_ngrams,

@@ -85,7 +85,7 @@ impl HostSlot {
 
     fn allow_only(&mut self, ids: &[u32]) {
         let (layout, words) = (&self.layout, &mut self.words);
-        let (repeats, never_allowed) = (layout.repeats as usize, layout.never_allowed as usize);
+        let (repeats, never_allowed) = (layout.repeats as usize, layout.never_allowed() as usize);
         let end = layout.touched as usize;
         // Every group is marked too, as those bits lie between the two tables.
         words[repeats..end].fill(u32::MAX);
@@ -96,7 +96,7 @@ impl HostSlot {
     }
 
     fn write_dry(&mut self, params: &SamplingParams) {
-        let (layout, tables) = (self.layout.dry, &params.rules().dry);
+        let (layout, tables) = (self.layout.dry(), &params.rules().dry);
         self.write(layout.rules, tables.rules.iter().copied());
         self.write(layout.breaker_tree, tables.breaker_tree.iter().copied());
         for run in &params.fields().dry_breaker_ids {

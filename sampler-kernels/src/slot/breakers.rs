@@ -41,7 +41,7 @@ impl Slot<'_> {
     /// Whether a token is a breaker by itself.
     #[inline(always)]
     pub(super) fn is_breaker(&self, token: u32) -> bool {
-        self.word(self.layout.dry.breakers + token / 32) >> (token % 32) & 1 != 0
+        self.word(self.layout.dry().breakers + token / 32) >> (token % 32) & 1 != 0
     }
 
     /// The breaker that counts in the history up to `end`, given the one for the end before.
@@ -85,7 +85,7 @@ impl Slot<'_> {
 
     #[inline(always)]
     fn child(&self, node: u32, token: u32) -> Option<u32> {
-        let node = self.layout.dry.breaker_tree + node;
+        let node = self.layout.dry().breaker_tree + node;
         let (mut low, mut high) = (0, self.word(node));
         while low < high {
             let middle = (low + high) / 2;

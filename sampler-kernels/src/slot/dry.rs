@@ -58,12 +58,12 @@ impl Slot<'_> {
     /// What DRY adds to the logit of a token whose penalty has this exponent.
     #[inline(always)]
     pub(crate) fn dry_bias(&self, exponent: u32) -> f32 {
-        f32::from_bits(self.word(self.layout.dry.rules + DryRules::WORDS + exponent))
+        f32::from_bits(self.word(self.layout.dry().rules + DryRules::WORDS + exponent))
     }
 
     #[inline(always)]
     fn dry_rules(&self) -> DryRules {
-        let [allowed, longest, window] = self.words(self.layout.dry.rules);
+        let [allowed, longest, window] = self.words(self.layout.dry().rules);
         DryRules {
             allowed,
             longest,
@@ -73,7 +73,7 @@ impl Slot<'_> {
 
     #[inline(always)]
     pub(super) fn place_at(&self, end: u32, what: AtEnd) -> u32 {
-        self.layout.dry.ends + (end - 1) * AtEnd::WORDS + what as u32
+        self.layout.dry().ends + (end - 1) * AtEnd::WORDS + what as u32
     }
 
     #[inline(always)]
@@ -87,9 +87,9 @@ impl Slot<'_> {
         let layout = self.layout;
         let mut cell = layout.home((end - len..end).map(|at| self.token(at)), layout.ngram_bits);
         loop {
-            let latest = self.word(layout.dry.contexts + cell);
+            let latest = self.word(layout.dry().contexts + cell);
             if latest == 0 || self.common_length(latest, end, 0, len) == len {
-                return (layout.dry.contexts + cell, latest);
+                return (layout.dry().contexts + cell, latest);
             }
             cell = (cell + 1) & ((1 << layout.ngram_bits) - 1);
         }
@@ -204,7 +204,7 @@ impl SlotMut<'_> {
         });
         if is_new {
             let count = self.header.state.dry_tokens;
-            self.set(self.layout.dry.tokens + count, token);
+            self.set(self.layout.dry().tokens + count, token);
             self.header.state.dry_tokens = count + 1;
         }
     }
@@ -212,10 +212,13 @@ impl SlotMut<'_> {
     #[inline(always)]
     fn lift_penalties(&mut self) {
         for index in (0..core::mem::take(&mut self.header.state.dry_tokens)).rev() {
-            self.update_entry(self.view().word(self.layout.dry.tokens + index), |entry| {
-                entry.rules &= !(Rule::ContinuesRun as u32);
-                entry.dry_exponent = 0;
-            });
+            self.update_entry(
+                self.view().word(self.layout.dry().tokens + index),
+                |entry| {
+                    entry.rules &= !(Rule::ContinuesRun as u32);
+                    entry.dry_exponent = 0;
+                },
+            );
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Where each table lies in a slot's block of words.
 
 use super::Column;
-use super::dry::AtEnd;
+use super::dry::{AtEnd, DryRules, MAX_DRY_EXPONENT, MAX_DRY_MATCHES};
 
 /// What a slot must have room for.
 #[derive(Clone, Copy, Debug)]
@@ -26,9 +26,11 @@ pub struct Room {
     pub has_dry: bool,
 }
 
-/// Offsets in words. Each table starts on a 32-byte boundary, as a sector does.
+/// Offsets in words, in ascending order. Each table starts on a 32-byte boundary, as a sector does.
 ///
-/// Those up to `words` ascend. The last fields are those that few steps read.
+/// This is an argument of every kernel, and a larger one would cost each step another fetch of
+/// constants. So the offsets of [DRY's tables](Self::dry) and of [one more](Self::never_allowed)
+/// are worked out from the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Layout {
@@ -73,28 +75,46 @@ pub struct Layout {
     /// The secret of the hash tables, so that a client cannot choose tokens that collide. It
     /// decides only which cell holds what, and never a result.
     pub hash_key: [u32; 2],
-    /// A bit for each token that the list of allowed ones leaves out. It lies just before `touched`.
-    pub never_allowed: u32,
-    /// DRY's tables, which lie just before `history`.
-    pub dry: DryLayout,
 }
 
-/// Offsets of DRY's tables, in ascending order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
+/// Offsets of DRY's tables, which come first in a block.
+#[derive(Clone, Copy, Debug)]
 pub struct DryLayout {
-    /// The [`DryRules`](super::DryRules), and a bias for each exponent.
+    /// The [`DryRules`], and a bias for each exponent.
     pub rules: u32,
-    /// A bit for each token that is a breaker by itself.
-    pub breakers: u32,
-    /// The longer breakers.
-    pub breaker_tree: u32,
     /// The tokens that are being penalised.
     pub tokens: u32,
+    /// A bit for each token that is a breaker by itself.
+    pub breakers: u32,
     /// A hash table from a context to its latest end.
     pub contexts: u32,
     /// A few words for each position of the history.
     pub ends: u32,
+    /// The longer breakers, up to [`Layout::history`].
+    pub breaker_tree: u32,
+}
+
+impl DryLayout {
+    #[inline(always)]
+    fn new(token_bits: u32, context_bits: u32, max_len: u32) -> Self {
+        let tokens = DryRules::WORDS + MAX_DRY_EXPONENT + 1;
+        let breakers = tokens + MAX_DRY_MATCHES;
+        let contexts = breakers + token_bits;
+        let ends = contexts + (1 << context_bits);
+        Self {
+            rules: 0,
+            tokens,
+            breakers,
+            contexts,
+            ends,
+            breaker_tree: ends + AtEnd::WORDS * max_len,
+        }
+    }
+
+    /// Where the words end that the first `len` positions have.
+    pub fn end_of_positions(&self, len: u32) -> u32 {
+        self.ends + AtEnd::WORDS * len
+    }
 }
 
 impl Layout {
@@ -104,9 +124,22 @@ impl Layout {
         self.entries + column as u32 * self.max_entries
     }
 
-    /// The words of DRY's tables that matter while the history has `len` tokens.
-    pub fn dry_in_use(&self, len: u32) -> core::ops::Range<u32> {
-        self.dry.rules..self.dry.ends + AtEnd::WORDS * len
+    /// The words of a table with a bit for each token.
+    #[inline(always)]
+    fn token_bits(&self) -> u32 {
+        self.touched_groups - self.touched
+    }
+
+    /// A bit for each token that the list of allowed ones leaves out, just before `touched`.
+    #[inline(always)]
+    pub fn never_allowed(&self) -> u32 {
+        self.touched - self.token_bits()
+    }
+
+    /// DRY's tables, if there is room for them.
+    #[inline(always)]
+    pub fn dry(&self) -> DryLayout {
+        DryLayout::new(self.token_bits(), self.ngram_bits, self.max_len)
     }
 
     /// The cell, among `1 << bits`, at which the search for a run of tokens starts.
@@ -127,7 +160,6 @@ impl Layout {
     pub fn new(room: Room) -> Self {
         use std::hash::{BuildHasher, RandomState};
 
-        use super::dry::{DryRules, MAX_DRY_EXPONENT, MAX_DRY_MATCHES};
         use crate::GROUP;
 
         let padded_vocab = room.vocab.next_multiple_of(GROUP);
@@ -142,7 +174,8 @@ impl Layout {
         let ngrams = only_if(room.tracks_ngrams, room.history);
         let ngram_bits = table_bits(ngrams.max(if_dry(room.history)));
         let has_own_mask = room.tracks_ngrams || room.has_allowed_ids;
-        let (token_bits, group_bits) = (padded_vocab / 32, (padded_vocab / GROUP).div_ceil(32));
+        let token_bits = (padded_vocab / 32).next_multiple_of(8);
+        let group_bits = (padded_vocab / GROUP).div_ceil(32);
 
         let mut end = 0;
         let mut place = |words: u32| {
@@ -150,16 +183,10 @@ impl Layout {
             end += words.next_multiple_of(8);
             start
         };
+        // In the tree an id takes a pair of words, and at most one node's count. The root has one too.
+        let dry = DryLayout::new(token_bits, ngram_bits, room.history);
+        place(if_dry(dry.breaker_tree + 3 * room.rule_ids + 1));
         Self {
-            dry: DryLayout {
-                rules: place(if_dry(DryRules::WORDS + MAX_DRY_EXPONENT + 1)),
-                breakers: place(if_dry(token_bits)),
-                // An id takes a pair of words, and at most one node's count. The root has a count too.
-                breaker_tree: place(if_dry(3 * room.rule_ids + 1)),
-                tokens: place(dry_tokens),
-                contexts: place(if_dry(1 << ngram_bits)),
-                ends: place(if_dry(AtEnd::WORDS * room.history)),
-            },
             history: place(room.history),
             decays: place(only_if(room.has_decay, room.history)),
             follower_lists: place(ngrams),
@@ -169,8 +196,10 @@ impl Layout {
             ngrams: place(only_if(room.tracks_ngrams, 1 << ngram_bits)),
             repeats: place(only_if(has_own_mask, token_bits)),
             repeat_groups: place(only_if(has_own_mask, group_bits)),
-            never_allowed: place(only_if(room.has_allowed_ids, token_bits)),
-            touched: place(token_bits),
+            touched: {
+                place(only_if(room.has_allowed_ids, token_bits));
+                place(token_bits)
+            },
             touched_groups: place(group_bits),
             index: place(1 << index_bits),
             // A sequence of n ids takes n words, and each list of them one more.

@@ -212,7 +212,7 @@ impl SlotMut<'_> {
         if self.header.settings.has(Feature::AllowedIds) {
             for follower in followers {
                 let index = self.view().word(follower) / 32;
-                let never_allowed = self.view().word(self.layout.never_allowed + index);
+                let never_allowed = self.view().word(self.layout.never_allowed() + index);
                 self.set(self.layout.repeats + index, never_allowed);
             }
             return;
