@@ -2,6 +2,7 @@
 //!
 //! `docs/performance.md` gives the method and the current figures.
 
+mod chain;
 mod rows;
 mod setting;
 mod table;
@@ -9,6 +10,7 @@ mod workload;
 
 use std::process::ExitCode;
 
+pub use chain::Chain;
 pub use rows::{Dtype, Element, Model, Rows};
 pub use setting::{
     Group, History, Mask, NgramBan, REPETITION_PENALTY, Setting, Shape, TEMPERATURE, TopK,

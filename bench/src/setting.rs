@@ -3,6 +3,8 @@
 use anyhow::{Result, ensure};
 use sampler_host::LogprobsMode;
 
+use crate::Chain;
+
 /// The temperature of every setting that names no other.
 pub const TEMPERATURE: f32 = 0.8;
 /// The penalty of every setting with a history. It is the one kind that all peers have.
@@ -15,6 +17,8 @@ pub enum Group {
     Common,
     /// Options that cost more.
     Heavy,
+    /// llama.cpp's samplers.
+    Llama,
     /// Inputs that defeat the shortcuts.
     Hostile,
 }
@@ -24,6 +28,7 @@ impl Group {
         match self {
             Self::Common => "common",
             Self::Heavy => "heavy",
+            Self::Llama => "llama",
             Self::Hostile => "hostile",
         }
     }
@@ -96,6 +101,7 @@ pub struct Setting {
     pub logprobs_mode: LogprobsMode,
     pub mask: Option<Mask>,
     pub has_dense_bias: bool,
+    pub chain: Option<Chain>,
 }
 
 const PLAIN: Setting = Setting {
@@ -113,6 +119,7 @@ const PLAIN: Setting = Setting {
     logprobs_mode: LogprobsMode::Raw,
     mask: None,
     has_dense_bias: false,
+    chain: None,
 };
 
 #[rustfmt::skip]
@@ -123,6 +130,9 @@ const ALL: &[Setting] = {
     }
     const fn ngram_ban(size: u32, distinct: Option<usize>) -> Option<NgramBan> {
         Some(NgramBan { size, prompt_len: 100_000, distinct })
+    }
+    const fn llama(name: &'static str, chain: Chain) -> Setting {
+        Setting { name, group: Llama, chain: Some(chain), ..PLAIN }
     }
     let greedy = Setting::GREEDY;
     let top_k = Setting { name: "top-k", top_k: Some(TopK::Fixed(50)), ..PLAIN };
@@ -152,6 +162,12 @@ const ALL: &[Setting] = {
         Setting { name: "top-p-0.01", group: Heavy, top_p: Some(0.01), ..PLAIN },
         Setting { name: "ngram-100k", group: Heavy, ngram_ban: ngram_ban(3, None), ..both },
         Setting { name: "ngram-repetitive", group: Heavy, ngram_ban: ngram_ban(2, Some(4096)), ..both },
+
+        llama("llama-default", Chain::Default),
+        llama("llama-dry-xtc", Chain::DryXtc),
+        llama("typical-p", Chain::Typical),
+        llama("top-n-sigma", Chain::TopNSigma),
+        llama("mirostat", Chain::Mirostat),
 
         Setting { name: "equal-greedy", group: Hostile, shape: Equal, ..greedy },
         Setting { name: "equal-top-k-top-p", group: Hostile, shape: Equal, ..both },
@@ -183,7 +199,7 @@ impl Setting {
         for name in names {
             ensure!(
                 ALL.iter().any(|setting| is_called(setting, name)),
-                "no setting is called `{name}`. The groups are common, heavy and hostile, and \
+                "no setting is called `{name}`. The groups are common, heavy, llama and hostile, and \
                  the settings are {}",
                 ALL.iter().map(|s| s.name).collect::<Vec<_>>().join(", ")
             );
@@ -199,10 +215,14 @@ impl Setting {
             && self.logprobs_mode == LogprobsMode::Raw
     }
 
-    /// Tokens in the prompt.
-    pub fn prompt_len(&self) -> usize {
-        let under_ban = self.ngram_ban.map(|ban| ban.prompt_len);
-        under_ban.unwrap_or(self.history.map_or(0, |history| history.len))
+    /// Tokens in the prompt, and how many different ones it has unless they are uniformly random.
+    pub fn prompt(&self) -> (usize, Option<usize>) {
+        match (self.chain, self.ngram_ban, self.history) {
+            (Some(Chain::DryXtc), ..) => (Chain::DRY_PROMPT.0, Some(Chain::DRY_PROMPT.1)),
+            (_, Some(ban), _) => (ban.prompt_len, ban.distinct),
+            (.., Some(history)) => (history.len, Some(history.distinct)),
+            _ => (0, None),
+        }
     }
 
     /// Top-k's `k` at a vocabulary.

@@ -87,7 +87,7 @@ impl<T: Element> Workload<T> {
         Capacity::new(self.vocab)
             .slots(self.count())
             .batch(batch)
-            .history(self.setting.prompt_len() + STEPS)
+            .history(self.setting.prompt().0 + STEPS)
             .embedding_bias(self.setting.has_dense_bias)
     }
 
@@ -109,6 +109,9 @@ impl<T: Element> Workload<T> {
             params.logprobs = setting.logprobs;
             params.logprobs_mode = setting.logprobs_mode;
             params.embedding_bias = request.bias.clone();
+            if let Some(chain) = setting.chain {
+                params = chain.set(params);
+            }
             let sequence = Sequence::new(params.build()?).with_prompt(request.history.clone());
             Ok(match &request.mask {
                 Some(mask) => sequence.with_mask(mask.clone()),
@@ -132,12 +135,9 @@ impl<T: Element> Workload<T> {
 impl Request {
     fn new(setting: &Setting, vocab: usize, row: usize, likely: &[u32]) -> Self {
         let random = &mut Philox::new(2, row as u64, 0);
-        let distinct = match setting.ngram_ban {
-            Some(ban) => ban.distinct,
-            None => setting.history.map(|history| history.distinct),
-        };
+        let (len, distinct) = setting.prompt();
         let mut history = likely[..distinct.unwrap_or(0)].to_vec();
-        history.resize_with(setting.prompt_len(), || match distinct {
+        history.resize_with(len, || match distinct {
             // Repeats follow Zipf's law, with the commonest token first.
             Some(distinct) => likely[(distinct as f32).powf(random.uniform()) as usize - 1],
             None => random.next_word() % vocab as u32,

@@ -77,6 +77,16 @@ pub(crate) fn opaque(value: u32) -> u32 {
     }
 }
 
+/// A condition on which a whole warp agrees. A vote proves that to `ptxas`, which would otherwise
+/// spend one of its few marks for reconvergence on each nested branch.
+#[inline(always)]
+pub(crate) fn uniform(condition: bool) -> bool {
+    cfg_select! {
+        target_arch = "nvptx64" => crate::device::intrinsics::warp::ballot(condition) != 0,
+        _ => condition,
+    }
+}
+
 /// Keeps a GPU to one copy of the loop that calls this.
 #[inline(always)]
 pub(crate) fn do_not_unroll() {

@@ -14,6 +14,8 @@ pub struct Report {
     pub logprob: Option<TokenLogprob>,
     /// The most likely tokens.
     pub top: Vec<TokenLogprob>,
+    /// The logprobs of `logprob_token_ids`.
+    pub named: Vec<(u32, f32)>,
     /// How many tokens were kept.
     pub kept: Option<usize>,
 }
@@ -24,6 +26,7 @@ impl From<Draw<'_>> for Report {
             token: draw.token(),
             logprob: draw.logprob(),
             top: draw.top().collect(),
+            named: draw.named_logprobs().collect(),
             kept: draw.kept(),
         }
     }
@@ -38,6 +41,12 @@ impl PartialEq for Report {
                 report.token,
                 report.logprob.as_ref().map(entry),
                 top,
+                Vec::from_iter(
+                    report
+                        .named
+                        .iter()
+                        .map(|(id, logprob)| (*id, logprob.to_bits())),
+                ),
                 report.kept,
             )
         };

@@ -1,4 +1,4 @@
-//! Real models' logits, against transformers and between devices.
+//! Real models' logits, against transformers and llama.cpp, and between devices.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ use crate::common::{DEVICES, assert_near, fixture, fixture_cases, run, sampler};
 /// A top-p cut that is this close to a token's edge may fall on either side of it in `f32`.
 const DECISIVE_MARGIN: f64 = 1e-5;
 
-fn transformers_case(case: &Value, device: &str) -> Value {
+fn run_case(case: &Value, device: &str) -> Value {
     let mut params = case["params"].as_object().unwrap().clone();
     if let Some(sequences) = params.remove("bad_token_ids") {
         params.insert("bad_token_sequences".into(), sequences);
@@ -33,16 +33,25 @@ fn transformers_case(case: &Value, device: &str) -> Value {
 
 #[test]
 fn kept_counts_and_logprobs_match_transformers() {
-    let cases = fixture_cases("transformers-cases.json");
-    assert_eq!(cases.len(), 60);
+    check_cases("transformers-cases.json", 60);
+}
+
+#[test]
+fn further_filters_and_orders_match_llama_cpp_and_transformers() {
+    check_cases("chain-cases.json", 56);
+}
+
+fn check_cases(file: &str, count: usize) {
+    let cases = fixture_cases(file);
+    assert_eq!(cases.len(), count);
     for case in &cases {
         println!(
             "{} row {} with {}",
             case["logits"], case["row"], case["params"]
         );
-        let line = transformers_case(case, "cpu");
+        let line = run_case(case, "cpu");
         for device in &DEVICES[1..] {
-            assert_eq!(transformers_case(case, device), line);
+            assert_eq!(run_case(case, device), line);
         }
 
         let narrow = |side| {

@@ -127,6 +127,10 @@ impl<S: Simd> Row for CpuRow<'_, S> {
         });
     }
 
+    fn ceiling(&self) -> Key {
+        self.source.ceiling.unwrap_or(Key::ABOVE_ALL)
+    }
+
     fn max(&self) -> f32 {
         self.max
     }

@@ -1,9 +1,9 @@
 //! The second launch of a step: one block for each pair filters, draws, reports and records.
 
-use super::block::Block;
+use super::block::{Block, THREADS};
 use super::intrinsics::{integer, thread, warp};
 use super::maxima::Fetch;
-use super::memory::HEADER;
+use super::memory::{HEADER, JOB};
 use super::pair::{Pair, has_rival, locate};
 use super::row::BlockRow;
 use super::shortcut;
@@ -201,20 +201,8 @@ unsafe fn by_plan(step: &StepArgs) {
         if step.checks_duplicates != 0 && has_rival(step, pair.slot, u32::MAX) {
             return refuse(step, Status::DuplicateSlot);
         }
-        let slot = step
-            .slots
-            .view(slot_index(pair.slot), share_header(&pair, &block));
-        let job = Job {
-            task: step.task,
-            given: pair.optional(step.given),
-            position: step.position,
-            draft: if step.task == Task::Reject {
-                *step.kept.at(index as usize)
-            } else {
-                Kept::nothing()
-            },
-            score_top: step.score_top,
-        };
+        let (header, job) = share_request(&pair, &block);
+        let slot = step.slots.view(slot_index(pair.slot), header);
         let mut row = BlockRow::new(
             pair,
             slot,
@@ -223,7 +211,7 @@ unsafe fn by_plan(step: &StepArgs) {
             fetch,
             step.groups > CACHED_GROUPS,
         );
-        let report = plan::step(&mut row, slot, &job).unwrap_or_else(Report::failed);
+        let report = plan::step(&mut row, slot, job).unwrap_or_else(Report::failed);
 
         thread::sync_threads();
         if thread::thread_idx_x() == 0 {
@@ -231,7 +219,7 @@ unsafe fn by_plan(step: &StepArgs) {
             if step.task.records() {
                 plan::commit(
                     &mut step.slots.view_mut(slot_index(pair.slot)),
-                    &job,
+                    job,
                     &report.outcome,
                 );
             }
@@ -239,21 +227,34 @@ unsafe fn by_plan(step: &StepArgs) {
     }
 }
 
-/// Copies the slot's header to shared memory. Held in registers, it would make the plan's spill.
+/// Puts the slot's header and the job in shared memory. In registers, they would make the plan's spill.
 ///
 /// # Safety
 ///
 /// No other block may be writing the header, and this one must call this only once.
 #[inline(always)]
-unsafe fn share_header(pair: &Pair, block: &Block) -> &'static Header {
-    let word = block.thread as usize;
-    // SAFETY: each thread copies a word of its own, and nothing writes the copy after the barrier.
+unsafe fn share_request(pair: &Pair, block: &Block) -> (&'static Header, &'static Job) {
+    let (step, word) = (pair.step, block.thread as usize);
+    // SAFETY: each thread writes words of its own, and nothing writes the copies after the barrier.
     unsafe {
         if word < size_of::<Header>() / 4 {
             *HEADER.pointer().cast::<u32>().add(word) = *pair.header().cast::<u32>().add(word);
         }
+        if block.thread == THREADS - 1 {
+            *JOB.pointer() = Job {
+                task: step.task,
+                given: pair.optional(step.given),
+                position: step.position,
+                draft: if step.task == Task::Reject {
+                    *step.kept.at(pair.index as usize)
+                } else {
+                    Kept::nothing()
+                },
+                score_top: step.score_top,
+            };
+        }
         thread::sync_threads();
-        &*HEADER.pointer()
+        (&*HEADER.pointer(), &*JOB.pointer())
     }
 }
 

@@ -3,7 +3,7 @@
 use super::intrinsics::shared::Shared;
 use super::intrinsics::warp;
 use crate::launch::{CACHED_GROUPS, FINISH_SHARED_BYTES, FINISH_THREADS};
-use crate::plan::LIST_CAPACITY;
+use crate::plan::{Job, LIST_CAPACITY};
 use crate::rank::Key;
 use crate::slot::Header;
 
@@ -25,8 +25,10 @@ pub const LIST: Shared<Key> = Shared::new(QUEUE.end(), LIST_CAPACITY);
 pub const BESTS: Shared<f32> = Shared::new(LIST.end(), FINISH_THREADS);
 /// A copy of the slot's header.
 pub const HEADER: Shared<Header> = Shared::new(BESTS.end(), 1);
+/// The block's job.
+pub const JOB: Shared<Job> = Shared::new(HEADER.end(), 1);
 /// Two sets of cells, through which warps exchange their results.
-pub const CELLS: Shared<u32> = Shared::new(HEADER.end(), 2 * WARPS * CELL);
+pub const CELLS: Shared<u32> = Shared::new(JOB.end(), 2 * WARPS * CELL);
 /// The counts behind [`Counter`](super::block::Counter).
 pub const COUNTERS: Shared<u32> = Shared::new(CELLS.end(), 2);
 const _: () = assert!(COUNTERS.end() <= FINISH_SHARED_BYTES);

@@ -181,6 +181,11 @@ impl Row for BlockRow<'_> {
     }
 
     #[inline(always)]
+    fn ceiling(&self) -> Key {
+        self.view.ceiling
+    }
+
+    #[inline(always)]
     fn max(&self) -> f32 {
         self.view.max
     }

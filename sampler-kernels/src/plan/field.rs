@@ -14,8 +14,6 @@ use crate::rank::Key;
 /// The tokens that may be drawn, and their temperature.
 #[derive(Clone, Copy)]
 pub(super) struct Field {
-    /// The row has dropped the tokens ahead of this.
-    pub ceiling: Key,
     pub cut: Key,
     /// How many there are, if the row's list holds exactly them, in order. Otherwise 0.
     pub listed: u32,
@@ -37,7 +35,6 @@ pub fn cut_at_gap(max: f32, gap: f64) -> Key {
 impl Field {
     /// Every token that is not banned, at temperature 1.
     pub const ALL: Self = Self {
-        ceiling: Key::ABOVE_ALL,
         cut: Key::FINITE,
         listed: 0,
         weigher: Weigher::UNIT,
@@ -119,12 +116,8 @@ impl Field {
     /// The tokens from `ceiling` on, of which there must be one.
     #[inline(always)]
     pub fn behind<R: Row>(self, row: &mut R, ceiling: Key) -> Self {
-        let ceiling = ceiling.min(self.ceiling);
-        row.drop_ahead(ceiling);
-        Self {
-            ceiling,
-            ..self.unlisted(self.cut)
-        }
+        row.drop_ahead(ceiling.min(row.ceiling()));
+        self.unlisted(self.cut)
     }
 
     #[inline(always)]
@@ -176,7 +169,7 @@ impl Field {
             (self.count(row), ln_total(self.mass(row)))
         };
         Kept {
-            ceiling: self.ceiling,
+            ceiling: row.ceiling(),
             cut: self.cut,
             ln_total,
             max: row.max(),

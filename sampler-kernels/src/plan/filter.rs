@@ -10,7 +10,7 @@ use super::{Job, Row, mirostat, nucleus, typical};
 use crate::NONE;
 use crate::edit::BANNED;
 use crate::mass::{Weigher, ln_total};
-use crate::math::{divide, exp, ln_f64};
+use crate::math::{divide, exp, ln_f64, uniform};
 use crate::noise::Purpose;
 use crate::rank::Key;
 use crate::slot::{Filter, Filters, Order, Slot};
@@ -31,34 +31,33 @@ pub(super) struct Filtered {
 pub(super) fn filter<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Filtered {
     let settings = &slot.header.settings;
     let (filters, mut field, mut next) = (&settings.filters, Field::ALL, settings.filters.order);
-    while !next.is_empty() {
+    while uniform(!next.is_empty()) {
         let order = next;
-        let is = |filter| order.is_at(filter);
         next = next.rest();
-        let rests = is(Filter::TopP) && slot.top_p() == 1.0
-            || is(Filter::Xtc) && !slot.noise(Purpose::Coin).passes(filters.xtc_probability);
-        if rests {
+        let rests = order.is_at(Filter::TopP) && slot.top_p() == 1.0
+            || order.is_at(Filter::Xtc) && !slot.noise(Purpose::Coin).passes(filters.xtc_probability);
+        if uniform(rests) {
             continue;
         }
         let mut sums = Depths {
             mass: 0,
             depth_mass: 0,
         };
-        if is(Filter::Typical) | is(Filter::Eta) | is(Filter::DynamicTemperature) {
+        if order.is_at_any([Filter::Typical, Filter::Eta, Filter::DynamicTemperature]) {
             sums = row.depths(field.cut, field.weigher);
-        } else if is(Filter::Epsilon) | is(Filter::Xtc) | is(Filter::Mirostat) {
+        } else if order.is_at_any([Filter::Epsilon, Filter::Xtc, Filter::Mirostat]) {
             sums.mass = field.mass(row);
         }
 
         // A filter narrows the field, or names how many tokens it keeps, or the first of them.
         let (before, mut first, mut ceiling, mut least) = (field, NONE, Key::ABOVE_ALL, 1);
-        if is(Filter::First) {
+        if order.is_at(Filter::First) {
             first = 1;
-        } else if is(Filter::TopK) {
+        } else if order.is_at(Filter::TopK) {
             first = settings.top_k;
-        } else if is(Filter::Temperature) | is(Filter::DynamicTemperature) {
+        } else if order.is_at_any([Filter::Temperature, Filter::DynamicTemperature]) {
             let mut temperature = filters.temperature;
-            if is(Filter::DynamicTemperature) {
+            if order.is_at(Filter::DynamicTemperature) {
                 temperature = dynamic_temperature(filters, &sums, field.count(row));
             }
             if temperature > 0.0 {
@@ -66,7 +65,7 @@ pub(super) fn filter<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Filtered {
             } else {
                 first = 1;
             }
-        } else if is(Filter::TopP) {
+        } else if order.is_at(Filter::TopP) {
             // Min-p does not depend on what top-p drops, so its cut may shorten the search.
             let is_bounded = next.is_at(Filter::MinP) & (filters.min_keep == 1);
             let mut bound = Key::FINITE;
@@ -86,13 +85,13 @@ pub(super) fn filter<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Filtered {
                 }
             }
             (field, least) = (field.top_p(row, slot.top_p(), bound), filters.min_keep);
-        } else if is(Filter::Typical) {
+        } else if order.is_at(Filter::Typical) {
             let band = typical::band(row, field, &sums, filters);
             (field, ceiling) = (field.unlisted(band.low.max(field.cut)), band.high);
         } else {
             let gap = least_gap(row, slot, order, field, &sums);
             let cut = cut_at_gap(row.max(), gap.min(0.0));
-            if is(Filter::Xtc) {
+            if order.is_at(Filter::Xtc) {
                 if gap <= 0.0 {
                     ceiling = xtc_ceiling(row, field, cut, filters.min_keep);
                 }
@@ -100,7 +99,7 @@ pub(super) fn filter<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Filtered {
                 first = filters.min_keep;
             } else {
                 field = field.within(row, cut);
-                least = if is(Filter::TopNSigma) {
+                least = if order.is_at(Filter::TopNSigma) {
                     1
                 } else {
                     filters.min_keep

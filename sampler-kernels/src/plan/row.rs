@@ -74,6 +74,9 @@ pub trait Row {
     /// Bans the tokens ahead of `ceiling`, which must leave one, and finds the maxima again.
     fn drop_ahead(&mut self, ceiling: Key);
 
+    /// The last such ceiling, or [`Key::ABOVE_ALL`].
+    fn ceiling(&self) -> Key;
+
     /// The largest logit.
     fn max(&self) -> f32;
 

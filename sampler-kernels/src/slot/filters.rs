@@ -1,6 +1,6 @@
 //! The order of a slot's filters, and the values that only the general plan reads.
 
-use crate::math::opaque;
+use crate::math::uniform;
 
 /// What a step can do between the edits and the draw.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,11 +53,17 @@ impl Order {
         self.0 == 0
     }
 
-    /// Whether the next filter is this one.
+    /// Whether the next filter is this one. On a GPU, the whole warp must ask.
     #[inline(always)]
     pub fn is_at(self, filter: Filter) -> bool {
-        // Given one value and many constants, `ptxas` would jump through a table. Tests of bits do not.
-        opaque(1 << (self.0 % (1 << Self::DIGIT_BITS))) & 1 << filter as u32 != 0
+        self.is_at_any([filter])
+    }
+
+    /// Whether it is one of these.
+    #[inline(always)]
+    pub fn is_at_any<const N: usize>(self, filters: [Filter; N]) -> bool {
+        let set = filters.iter().fold(0u32, |set, &filter| set | 1 << filter as u32);
+        uniform(set >> (self.0 % (1 << Self::DIGIT_BITS)) & 1 != 0)
     }
 
     /// The filters after the next.

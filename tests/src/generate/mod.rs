@@ -2,12 +2,14 @@
 //!
 //! Anything as long as a row is generated as a short recipe, so that a failure prints and shrinks well.
 
+mod order;
 mod requests;
 mod rows;
 
 use proptest::prelude::*;
 use proptest::sample::select;
 
+pub use order::mirostat;
 pub use requests::{MaskRecipe, RequestRecipe, mask, request};
 pub use rows::{RowRecipe, Shape, row};
 

@@ -9,11 +9,12 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use sampler_host::{LogprobsMode, SamplingParams, SamplingParamsBuilder};
 
+use super::order::with_further_filters;
 use super::{Random, token};
 use crate::Request;
 
-const TINY: f32 = f32::from_bits(1);
-const ALMOST_ONE: f32 = 1f32.next_down();
+pub(super) const TINY: f32 = f32::from_bits(1);
+pub(super) const ALMOST_ONE: f32 = 1f32.next_down();
 const BAN: f32 = f32::NEG_INFINITY;
 
 /// Makes a mask for any vocabulary.
@@ -99,7 +100,7 @@ impl RequestRecipe {
 }
 
 /// Unset, or with the given chance a value: mostly a usual one, sometimes one at an edge.
-fn field<T: Clone + Debug + 'static>(
+pub(super) fn field<T: Clone + Debug + 'static>(
     chance: f64,
     usual: Range<T>,
     edges: &[T],
@@ -143,7 +144,7 @@ prop_compose! {
 
 prop_compose! {
     fn with_penalties(vocab: usize)(
-        mut fields in filters(vocab),
+        mut fields in prop_oneof![3 => filters(vocab), 2 => with_further_filters(filters(vocab).boxed())],
         repetition in field(0.35, 0.5f32..2.0, &[1.0, TINY, 1e-30, 1e30, f32::MAX]),
         presence in field(0.3, -2f32..2.0, &[0.0, -0.0, f32::MAX, f32::MIN]),
         frequency in field(0.3, -1f32..1.0, &[0.0, -0.0, TINY, 2e38, f32::MAX, f32::MIN]),
@@ -191,10 +192,14 @@ prop_compose! {
         stop_ids in vec(token(vocab), 0..4),
         logprobs in field(0.5, 0u32..8, &[20, 33, 257, 1024]),
         mode in select(&[LogprobsMode::Raw, LogprobsMode::Processed]),
+        named in sometimes(0.1, vec(token(vocab), 1..5)),
         count_kept in prop::bool::weighted(0.2),
     ) -> SamplingParamsBuilder {
         (fields.min_tokens, fields.end_id, fields.logprobs) = (min_tokens, end_id, logprobs);
         fields.allowed_token_ids = allowed_ids;
+        if logprobs != Some(1024) {
+            fields.logprob_token_ids = named;
+        }
         fields.logit_bias(biases).bad_token_ids(bad_ids).bad_token_sequences(bad_runs)
             .stop_token_ids(stop_ids).logprobs_mode(mode).count_kept(count_kept)
     }

@@ -4,10 +4,13 @@
 
 mod dry;
 mod edit;
+mod filter;
 mod noise;
 mod race;
 mod rejection;
 mod softmax;
+
+use std::ops::RangeInclusive;
 
 use sampler_host::{LogprobsMode, RowError, TokenLogprob};
 
@@ -21,6 +24,7 @@ use crate::{Outcome, Report, Request};
 pub struct Expected<'a> {
     request: &'a Request,
     row: &'a [f32],
+    edited: Vec<f32>,
     /// The distribution that the token is drawn from.
     pub processed: Softmax,
 }
@@ -37,11 +41,25 @@ impl<'a> Expected<'a> {
         row: &'a [f32],
         processor: impl FnOnce(&mut [f32]),
     ) -> Result<Self, RowError> {
-        let processed = Softmax::filtered(&edit_with(request, row, processor)?, request)?;
+        Self::of_edited(request, row, edit_with(request, row, processor)?, None)
+    }
+
+    /// The same, after Mirostat's `mu` has moved to this value.
+    pub fn with_mu(request: &'a Request, row: &'a [f32], mu: f64) -> Result<Self, RowError> {
+        Self::of_edited(request, row, edit_with(request, row, |_| ())?, Some(mu))
+    }
+
+    fn of_edited(
+        request: &'a Request,
+        row: &'a [f32],
+        edited: Vec<f32>,
+        mu: Option<f64>,
+    ) -> Result<Self, RowError> {
         Ok(Self {
             request,
             row,
-            processed,
+            processed: filter::filtered(&edited, request, mu)?,
+            edited,
         })
     }
 
@@ -51,28 +69,37 @@ impl<'a> Expected<'a> {
             .kept
             .map_or(self.processed.counts(), |kept| kept..=kept);
         self.check_logprobs(report);
-        let winners = race::winners(
-            &self.processed,
-            counts,
-            Noise::new(self.request, Purpose::Draw),
-        );
-        assert!(
-            winners.contains(&report.token),
-            "drew {}, but the race gives {winners:?}",
-            report.token
-        );
+        self.check_race(counts, Purpose::Draw, report.token);
+    }
+
+    fn check_race(&self, counts: RangeInclusive<usize>, purpose: Purpose, token: u32) {
+        if !self.processed.is_in_doubt() {
+            let winners = race::winners(&self.processed, counts, Noise::new(self.request, purpose));
+            assert!(
+                winners.contains(&token),
+                "drew {token}, but the race gives {winners:?}"
+            );
+        }
     }
 
     /// Panics unless `report` has a kept token, and reports on it what was asked for.
     pub fn check_logprobs(&self, report: &Report) {
         let fields = &self.request.fields;
-        let is_processed =
-            fields.logprobs.is_some() && fields.logprobs_mode == LogprobsMode::Processed;
+        let named = report.named.iter().map(|(id, _)| id);
+        assert!(
+            named.eq(&fields.logprob_token_ids),
+            "which tokens are named"
+        );
+        let top = fields.logprobs.or((!report.named.is_empty()).then_some(0));
+        let is_processed = top.is_some() && fields.logprobs_mode == LogprobsMode::Processed;
         assert_eq!(
             report.kept.is_some(),
             fields.count_kept || is_processed,
             "whether kept is counted"
         );
+        if self.processed.is_in_doubt() {
+            return assert!(self.edited[report.token as usize].is_finite());
+        }
         let kept = report.kept.unwrap_or(*self.processed.counts().end());
         self.processed.check_count(kept);
         assert!(
@@ -80,7 +107,7 @@ impl<'a> Expected<'a> {
             "{} is not kept",
             report.token
         );
-        match fields.logprobs {
+        match top {
             None => assert_eq!((report.logprob, report.top.len()), (None, 0)),
             Some(top) if is_processed => self.processed.check_report(kept, report, top as usize),
             Some(top) => check_score(self.row, report, top as usize),
@@ -89,8 +116,10 @@ impl<'a> Expected<'a> {
 
     /// Panics unless `distribution` lists the kept tokens, best first, with their logprobs.
     pub fn check_distribution(&self, distribution: &[TokenLogprob]) {
-        self.processed.check_count(distribution.len());
-        self.processed.check_list(distribution.len(), distribution);
+        if !self.processed.is_in_doubt() {
+            self.processed.check_count(distribution.len());
+            self.processed.check_list(distribution.len(), distribution);
+        }
     }
 }
 

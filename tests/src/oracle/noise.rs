@@ -9,6 +9,7 @@ pub enum Purpose {
     Accept = 1,
     Redraw = 2,
     Bonus = 3,
+    Coin = 4,
 }
 
 /// The noise of a request's next step.
@@ -38,7 +39,7 @@ impl Noise {
         )
     }
 
-    /// The uniform value of the accept test.
+    /// The uniform value of the accept test, or of XTC's coin.
     pub fn uniform(self) -> f64 {
         let [high, low, ..] = self.block(0, 0);
         (f64::from(high) + f64::from(low) / 2f64.powi(32)) / 2f64.powi(32)

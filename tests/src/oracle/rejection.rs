@@ -1,7 +1,8 @@
 //! One position of rejection sampling, with the noise of each purpose.
 
+use super::Expected;
+use super::filter::tosses_coin;
 use super::noise::{Noise, Purpose};
-use super::{Expected, race};
 
 /// How far `ln(q / p)` may be off, beside the rounding of its two terms.
 const TOLERANCE: f64 = 2e-5;
@@ -9,17 +10,21 @@ const TOLERANCE: f64 = 2e-5;
 impl Expected<'_> {
     /// Panics unless `token` is the one to follow a wholly accepted draft.
     pub fn check_bonus(&self, token: u32) {
-        let noise = Noise::new(self.request, Purpose::Bonus);
-        let winners = race::winners(&self.processed, self.processed.counts(), noise);
-        assert!(
-            winners.contains(&token),
-            "the bonus is {token}, but the race gives {winners:?}"
-        );
+        let purpose = match tosses_coin(self.request) {
+            true => Purpose::Draw,
+            false => Purpose::Bonus,
+        };
+        self.check_race(self.processed.counts(), purpose, token);
     }
 
     /// Panics unless `proposed`, which came from `draft`, was rightly accepted or else `redrawn`.
-    /// Where top-p leaves either kept set in doubt, anything passes.
+    /// Where rounding leaves either kept set in doubt, anything passes.
     pub fn check_rejection(&self, draft: &Expected, proposed: u32, redrawn: Option<u32>) {
+        if tosses_coin(self.request) {
+            assert_ne!(redrawn, Some(proposed), "a matching token stays");
+            return self.check_bonus(redrawn.unwrap_or(proposed));
+        }
+        let error = self.processed.temperature_error + draft.processed.temperature_error;
         let (Some(p), Some(q)) = (self.processed.logprobs(), draft.processed.logprobs()) else {
             return;
         };
@@ -27,7 +32,7 @@ impl Expected<'_> {
         let ln_ratio = |id: u32, side: f64| match (p[id as usize], q[id as usize]) {
             (f64::NEG_INFINITY, _) => f64::INFINITY,
             (_, f64::NEG_INFINITY) => f64::NEG_INFINITY,
-            (p, q) => q - p + side * (TOLERANCE - (p + q) * 1e-12),
+            (p, q) => q - p + side * (TOLERANCE + 16.0 * error - (p + q) * (1e-12 + error)),
         };
         let uniform = Noise::new(self.request, Purpose::Accept).uniform();
         let accepts = |side| uniform.ln() < -ln_ratio(proposed, side);

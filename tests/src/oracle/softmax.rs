@@ -4,20 +4,23 @@ use std::ops::RangeInclusive;
 
 use sampler_host::{RowError, TokenLogprob};
 
-use crate::{Report, Request};
+use crate::Report;
 
 /// How far, relatively, the product's integer masses may move a top-p boundary or a total.
-const MASS_TOLERANCE: f64 = 4e-6;
+pub(super) const MASS_TOLERANCE: f64 = 4e-6;
 
 /// A row in rank order, and how much of it is kept.
 #[derive(Clone, Debug)]
 pub struct Softmax {
-    /// Every token, best first. Those at -inf come last.
+    /// Every token, best first. Those at -inf come last, and so do those ahead of the kept ones.
     pub(super) ranked: Vec<(u32, f32)>,
     pub(super) temperature: f64,
+    /// How far, relatively, the product's temperature may be off. Only a dynamic one is.
+    pub(super) temperature_error: f64,
     /// The mass of the first `n` tokens, for each `n` up to the number of finite ones.
-    mass: Vec<f64>,
+    pub(super) mass: Vec<f64>,
     counts: RangeInclusive<usize>,
+    pub(super) is_in_doubt: bool,
 }
 
 impl Softmax {
@@ -30,59 +33,114 @@ impl Softmax {
         if finite == 0 {
             return Err(RowError::NothingAllowed);
         }
-        let mut softmax = Self {
+        let unweighed = Self {
             ranked,
             temperature,
-            mass: vec![0.0],
+            temperature_error: 0.0,
+            mass: Vec::new(),
             counts: finite..=finite,
+            is_in_doubt: false,
         };
-        for place in 0..finite {
-            softmax
-                .mass
-                .push(softmax.mass[place] + softmax.exponent(place).exp());
-        }
-        Ok(softmax)
+        Ok(unweighed.at(temperature))
     }
 
-    /// What the request's filters keep of an edited row.
-    pub fn filtered(edited: &[f32], request: &Request) -> Result<Self, RowError> {
-        if is_greedy(request) {
-            return Ok(Self {
-                counts: 1..=1,
-                ..Self::new(edited, 1.0)?
-            });
+    /// The same tokens at a temperature. 0 leaves the first.
+    pub(super) fn at(mut self, temperature: f64) -> Self {
+        if temperature == 0.0 {
+            return self.first(1);
         }
-        let fields = &request.fields;
-        let all = Self::new(edited, fields.temperature.unwrap_or(1.0).into())?;
-        let top_k = fields
-            .top_k
-            .filter(|&k| k > 0)
-            .map_or(usize::MAX, |k| k as usize);
-        let top_k = top_k.min(*all.counts.end());
-        let least_gap = all.temperature * f64::from(fields.min_p.unwrap_or(0.0)).ln();
-        let min_p = (0..top_k)
-            .take_while(|&place| all.gap(place) >= least_gap)
-            .count();
-        let p = f64::from(current_top_p(request));
-        let count = |slack: f64| {
-            let is_kept = |&ahead: &f64| p == 1.0 || ahead < p * slack * all.mass[top_k];
-            all.mass[..min_p].partition_point(is_kept).max(1)
-        };
-        Ok(Self {
-            counts: count(1.0 - MASS_TOLERANCE)..=count(1.0 + MASS_TOLERANCE),
-            ..all
-        })
+        (self.temperature, self.mass) = (temperature, vec![0.0]);
+        for place in 0..self.len() {
+            self.mass
+                .push(self.mass[place] + self.exponent(place).exp());
+        }
+        self
     }
 
-    fn gap(&self, place: usize) -> f64 {
+    /// Keeps no more than some count from `fewest` to `most`.
+    pub(super) fn cut(mut self, fewest: usize, most: usize) -> Self {
+        self.counts = fewest.min(*self.counts.start())..=most.min(self.len());
+        self
+    }
+
+    pub(super) fn first(self, count: usize) -> Self {
+        self.cut(count, count)
+    }
+
+    /// For a filter whose answer depends on all the kept tokens.
+    pub(super) fn exact(mut self) -> Self {
+        self.is_in_doubt |= *self.counts.start() != self.len();
+        self.counts = self.len()..=self.len();
+        self
+    }
+
+    /// Bans the first tokens. The count must be [exact](Self::exact).
+    pub(super) fn without_first(mut self, count: usize) -> Self {
+        for (_, logit) in &mut self.ranked[..count] {
+            *logit = f32::NEG_INFINITY;
+        }
+        self.ranked.rotate_left(count);
+        let (left, temperature) = (self.len() - count, self.temperature);
+        self.first(left).at(temperature)
+    }
+
+    /// Keeps the tokens with at least this logprob, give or take `slack`, and no fewer than `least`.
+    pub(super) fn likelier_than(self, logprob: f64, slack: f64, least: usize) -> Self {
+        let band = self.exact();
+        let slack = slack + band.tolerance() + band.temperature_error * logprob.abs().min(200.0);
+        let count =
+            |error: f64| band.reaching(band.temperature * (logprob + band.total().ln() + error));
+        let (fewest, most) = (count(slack), count(-slack));
+        band.cut(fewest.max(least), most.max(least))
+    }
+
+    /// How many kept tokens lie no further than this below the first.
+    pub(super) fn reaching(&self, gap: f64) -> usize {
+        (0..self.len())
+            .take_while(|&place| self.gap(place) >= gap)
+            .count()
+    }
+
+    /// The most tokens that may be kept.
+    pub(super) fn len(&self) -> usize {
+        *self.counts.end()
+    }
+
+    pub(super) fn total(&self) -> f64 {
+        self.mass[self.len()]
+    }
+
+    pub(super) fn entropy(&self) -> f64 {
+        let logprobs = (0..self.len()).map(|place| self.exponent(place) - self.total().ln());
+        -logprobs.map(|logprob| logprob * logprob.exp()).sum::<f64>()
+    }
+
+    /// How far, relatively, the product's sums of mass may be off.
+    pub(super) fn tolerance(&self) -> f64 {
+        // The temperature's error is multiplied by the mean depth, which is below `ln(MAX_VOCAB)`.
+        MASS_TOLERANCE + 16.0 * self.temperature_error
+    }
+
+    /// Whether rounding leaves more open than [where the kept tokens end](Self::counts). Nothing about
+    /// them is then checked.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
+    }
+
+    /// Whether the product's temperature is known to the last bit.
+    pub fn has_exact_temperature(&self) -> bool {
+        self.temperature_error == 0.0
+    }
+
+    pub(super) fn gap(&self, place: usize) -> f64 {
         f64::from(self.ranked[place].1) - f64::from(self.ranked[0].1)
     }
 
-    fn exponent(&self, place: usize) -> f64 {
+    pub(super) fn exponent(&self, place: usize) -> f64 {
         self.gap(place) / self.temperature
     }
 
-    /// How many tokens are kept: one number, unless top-p falls within rounding of a boundary.
+    /// How many tokens are kept: one number, unless a cut falls within rounding of a boundary.
     pub fn counts(&self) -> RangeInclusive<usize> {
         self.counts.clone()
     }
@@ -93,18 +151,18 @@ impl Softmax {
     }
 
     /// Each token's logprob, by id, unless the kept set is in doubt.
-    pub(super) fn logprobs(&self) -> Option<Vec<f64>> {
+    pub fn logprobs(&self) -> Option<Vec<f64>> {
         let kept = *self.counts.start();
         let mut logprobs = vec![f64::NEG_INFINITY; self.ranked.len()];
         for (place, id) in self.ids().take(kept).enumerate() {
             logprobs[id as usize] = self.exponent(place) - self.mass[kept].ln();
         }
-        (kept == *self.counts.end()).then_some(logprobs)
+        (kept == self.len() && !self.is_in_doubt).then_some(logprobs)
     }
 
     /// Each token's probability, by id. Panics if the kept set is in doubt.
     pub fn probabilities(&self) -> Vec<f64> {
-        let logprobs = self.logprobs().expect("top-p lies on no boundary");
+        let logprobs = self.logprobs().expect("no cut lies on a boundary");
         logprobs.into_iter().map(f64::exp).collect()
     }
 
@@ -132,6 +190,12 @@ impl Softmax {
             "how many top tokens there are"
         );
         self.check_list(kept, &report.top);
+        for &(id, logprob) in &report.named {
+            match self.ids().take(kept).position(|kept| kept == id) {
+                Some(place) => self.check_logprob(kept, place, logprob),
+                None => assert_eq!(logprob, f32::NEG_INFINITY, "{id} is not kept"),
+            }
+        }
     }
 
     pub(super) fn check_list(&self, kept: usize, list: &[TokenLogprob]) {
@@ -151,42 +215,17 @@ impl Softmax {
         if logit == f32::NEG_INFINITY {
             return assert_eq!(entry.logprob, f32::NEG_INFINITY);
         }
-        let logprob = (self.exponent(place) - self.mass[kept].ln()).max(f32::MIN.into());
-        let tolerance = MASS_TOLERANCE + logprob.abs() * f64::from(f32::EPSILON);
-        let error = (f64::from(entry.logprob) - logprob).abs();
+        self.check_logprob(kept, place, entry.logprob);
+    }
+
+    fn check_logprob(&self, kept: usize, place: usize, found: f32) {
+        let due = (self.exponent(place) - self.mass[kept].ln()).max(f32::MIN.into());
+        let tolerance =
+            self.tolerance() + due.abs() * (f64::from(f32::EPSILON) + self.temperature_error);
         assert!(
-            error <= tolerance && entry.logprob <= 0.0,
-            "{entry:?} should have logprob {logprob}"
+            (f64::from(found) - due).abs() <= tolerance && found <= 0.0,
+            "{:?} has logprob {found}, not {due}",
+            self.ranked[place]
         );
     }
-}
-
-fn is_greedy(request: &Request) -> bool {
-    let fields = &request.fields;
-    let asks_to_sample = fields.temperature.is_some()
-        || fields.top_k.is_some()
-        || fields.top_p.is_some()
-        || fields.min_p.is_some_and(|p| p > 0.0)
-        || fields.top_p_decay.is_some_and(|decay| decay < 1.0);
-    !asks_to_sample
-        || fields.temperature == Some(0.0)
-        || fields.top_k == Some(1)
-        || fields.top_p == Some(0.0)
-        || fields.min_p == Some(1.0)
-}
-
-/// Replays the decay over the whole output.
-fn current_top_p(request: &Request) -> f32 {
-    let fields = &request.fields;
-    let first = fields.top_p.unwrap_or(1.0);
-    let Some(decay) = fields.top_p_decay.filter(|&decay| decay < 1.0) else {
-        return first;
-    };
-    request
-        .output
-        .iter()
-        .fold(first, |p, &token| match fields.top_p_reset_ids {
-            Some(reset) if reset == token => first,
-            _ => (p * decay).max(fields.top_p_min.unwrap_or(1e-6)),
-        })
 }

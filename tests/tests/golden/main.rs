@@ -3,6 +3,7 @@
 //! This binary is small so that it can also run under an emulator of another processor.
 
 mod edits;
+mod filters;
 mod shortcuts;
 mod stored;
 
@@ -18,6 +19,36 @@ const VOCAB: usize = 5003;
 
 fn synthetic(shape: Shape, seed: u64) -> Vec<f32> {
     RowRecipe::new(shape, seed).build(VOCAB)
+}
+
+/// Holds ten steps of each case to its line of a fixture, on every back end.
+fn check_pinned(file: &str, cases: impl IntoIterator<Item = (&'static str, Request)>, row: &[f32]) {
+    const STEPS: usize = 10;
+    let (pinned, mut lines) = (String::from_utf8(fixtures::read(file)).unwrap(), Vec::new());
+    for (name, mut request) in cases {
+        let reports = Backend::fastest().run(&request, row, STEPS);
+        lines.push(line(name, &reports));
+        for backend in Backend::unthreaded().skip(1) {
+            assert_eq!(
+                backend.run(&request, row, STEPS),
+                reports,
+                "{name} on {backend:?}"
+            );
+        }
+        // The pinned values are also the right ones. Mirostat's later steps have tests of their own.
+        let checked = if request.fields.mirostat.is_some() {
+            1
+        } else {
+            STEPS
+        };
+        for report in &reports[..checked] {
+            let expected = Expected::new(&request, row).unwrap();
+            assert!(!expected.processed.is_in_doubt(), "{name}");
+            expected.check(report);
+            request.output.push(report.token);
+        }
+    }
+    assert!(pinned.lines().eq(&lines), "got\n{}", lines.join("\n"));
 }
 
 fn every_edit() -> Request {

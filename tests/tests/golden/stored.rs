@@ -1,11 +1,11 @@
-//! What release 0.1.0 wrote for parameters, sequences and samplers, in JSON and in postcard.
+//! Stored parameters, sequences and samplers of each version, in JSON and in postcard.
 //!
 //! postcard knows fields only by their position. Every value is followed by other data, so a
 //! reader that takes a byte too many or too few is caught.
 
 use std::fmt::Debug;
 
-use sampler_host::{LogprobsMode, Sampler, SamplingParams, SamplingParamsBuilder, Sequence};
+use sampler_host::{LogprobsMode, Sampler, SamplingParams, SamplingParamsBuilder, Sequence, Stage};
 use sampler_tests::fixtures;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,7 +17,8 @@ const ROW: [f32; 8] = [0.5, 1.0, 0.0, 1.5, 0.25, 2.0, -1.0, 0.75];
 
 /// What the fixture holds for a value in a format.
 fn pinned(name: &str, format: &str) -> String {
-    let lines = String::from_utf8(fixtures::read("golden/stored-v1.txt")).unwrap();
+    let files = ["golden/stored-v1.txt", "golden/stored-v2.txt"].map(fixtures::read);
+    let lines = String::from_utf8(files.concat()).unwrap();
     let start = format!("{name}, {format}: ");
     let found = lines.lines().find_map(|line| line.strip_prefix(&start));
     found.unwrap_or_default().to_owned()
@@ -121,6 +122,31 @@ fn samplers() {
     check("running sampler", &sampler, future);
 }
 
+#[test]
+fn mirostat_and_the_order_of_stages() {
+    let ordered = SamplingParams::builder().samplers(vec![Stage::Dry, Stage::TypicalP, Stage::Xtc]);
+    check(
+        "ordered builder",
+        &ordered.typical_p(0.5).logprob_token_ids([3]),
+        Clone::clone,
+    );
+
+    let fields = SamplingParams::builder()
+        .mirostat(2)
+        .mirostat_tau(1.5)
+        .seed(7);
+    let mut sampler = Sampler::with_params(fields.build().unwrap());
+    let token = sampler.sample(&ROW).unwrap();
+    sampler.accept(token).unwrap();
+    check("Mirostat's sequence", &sampler.to_sequence(), Clone::clone);
+    let token = sampler.sample(&ROW).unwrap();
+    check("Mirostat's sampler", &sampler, |sampler| {
+        let mut sampler = sampler.clone();
+        sampler.accept(token).unwrap();
+        sampler.to_sequence()
+    });
+}
+
 /// The default parameters in postcard, with the escape in the place of `logprobs_mode`, and in it
 /// one field whose value is a single byte.
 fn escaping(name: &str, value: u8) -> Vec<u8> {
@@ -152,11 +178,11 @@ fn the_escape_holds_fields_by_name() {
 
 #[test]
 fn a_later_version_is_refused_as_that() {
-    let later = r#"[2, "a field of version 2"]"#;
+    let later = r#"[3, "a field of version 3"]"#;
     for refusal in [
         serde_json::from_str::<Sequence>(later).unwrap_err(),
         serde_json::from_str::<Sampler>(later).unwrap_err(),
     ] {
-        assert!(refusal.to_string().contains("has version 2"), "{refusal}");
+        assert!(refusal.to_string().contains("has version 3"), "{refusal}");
     }
 }

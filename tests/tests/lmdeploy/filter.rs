@@ -43,13 +43,17 @@ fn filter_and_check(call: &Call, cpu_only: bool) -> Buffers<f32, Xorwow> {
                 continue;
             }
         };
+        if softmax.is_in_doubt() {
+            assert!(status == 0 && kept > 0);
+            continue;
+        }
         assert!(status == 0 && softmax.counts().contains(&kept));
         assert!(softmax.ids().take(kept).eq(ids.iter().map(|&id| id as u32)));
 
         let found = buffers.kept_probabilities(row);
         assert!(found.is_sorted_by(|a, b| a >= b));
         assert!((found.iter().sum::<f64>() - 1.0).abs() < 1e-5);
-        if softmax.counts() == (kept..=kept) {
+        if softmax.counts() == (kept..=kept) && softmax.has_exact_temperature() {
             let due = softmax.probabilities();
             for (&id, found) in ids.iter().zip(found) {
                 let due = due[id as usize];

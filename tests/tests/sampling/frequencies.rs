@@ -218,3 +218,26 @@ fn a_real_row_fits_in_its_head_and_its_tail() {
         1e-6,
     ));
 }
+
+#[test]
+fn xtc_acts_at_its_rate_whatever_is_drawn_and_a_coin_one_percent_off_does_not() {
+    const DRAWS: usize = 300_000;
+    let row = [0.5f32, 0.25, 0.15, 0.07, 0.03].map(f32::ln);
+    let xtc = |probability| Request::new(sampling(21).xtc_probability(probability));
+    let (acting, resting) = (
+        probabilities(&xtc(1.0), &row),
+        probabilities(&xtc(0.0), &row),
+    );
+    let mixed = acting
+        .iter()
+        .zip(resting)
+        .map(|(acting, resting)| 0.3 * acting + 0.7 * resting);
+    let mixed: Vec<f64> = mixed.collect();
+    for axis in [Axis::Step, Axis::Index] {
+        assert_fits(chi_square(&draws(&xtc(0.3), &row, axis, DRAWS), &mixed));
+    }
+    assert_caught(chi_square(
+        &draws(&xtc(0.31), &row, Axis::Step, DRAWS),
+        &mixed,
+    ));
+}

@@ -144,7 +144,7 @@ fn the_error_for_a_damaged_snapshot_names_the_damage() {
     let mut sampler = Sampler::with_params(sampling(1).build().unwrap());
     sampler.sample(&ROW).unwrap();
     let cases = [
-        ("/version", json!(2), "version 2"),
+        ("/version", json!(3), "version 3"),
         ("/sequence/version", json!(0), "version 0"),
         ("/vocab", json!(0), "`vocab`"),
         ("/vocab", json!(null), "no `vocab`"),

@@ -234,6 +234,11 @@ fn rejection_follows_the_target_on_single_tokens_and_on_pairs() {
     for (vocab, fields) in [
         (10, with_everything(1)),
         (70, sampling(2).top_p(0.8).presence_penalty(1.0)),
+        // Target and draft then differ in their temperature, and in the first token that they keep.
+        (
+            12,
+            sampling(3).dynatemp_range(0.9).typical_p(0.6).min_keep(2),
+        ),
     ] {
         let (target, request) = (
             Model::random(vocab, 1),

@@ -31,7 +31,7 @@ const PADDED_VOCAB: usize = 152_064;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Settings such as `top-p`, or the groups `common`, `heavy` and `hostile` [default: all]
+    /// Settings such as `top-p`, or the groups `common`, `heavy`, `llama` and `hostile` [default: all]
     settings: Vec<String>,
     /// Print a line of JSON for each case
     #[arg(long)]

@@ -215,6 +215,7 @@ impl Line {
         let least = match self.setting.name {
             _ if self.setting.group == Group::Hostile => Some(1.0),
             _ if !self.is_headline() => None,
+            "llama-dry-xtc" | "typical-p" | "top-n-sigma" | "mirostat" => Some(5.0),
             "min-p" => Some(10.0),
             "penalties" => Some(30.0),
             "temperature" => Some(50.0),

@@ -83,7 +83,7 @@ unsafe fn list_kept(step: &StepArgs, tile: u32, block: &Block) {
         let mut id = tile * SORT_TILE + block.thread;
         while id < step.vocab.min((tile + 1) * SORT_TILE) {
             let key = Key::new(edits.apply(source.logit(id), id), id);
-            if key >= kept.cut {
+            if kept.contains(key) {
                 LIST.set(block.listed.reserve(1), key);
             }
             id += THREADS;

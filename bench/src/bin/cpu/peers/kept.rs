@@ -18,6 +18,8 @@ pub struct Kept {
     cut: f32,
     /// The mass at which top-p cuts.
     nucleus: Option<f64>,
+    /// For one of llama.cpp's chains, which may drop the first tokens: the kept logits, descending.
+    band: Option<Vec<f32>>,
 }
 
 impl Kept {
@@ -31,13 +33,18 @@ impl Kept {
             sampler.set_params(slot, &counting.build()?)?;
             let pair = Pair::new(row, slot);
             let edited = sampler.edited_logits(logits, pair)?;
+            let band = sampler.distribution(logits, pair)?;
+            let band = Vec::from_iter(band.iter().map(|token| edited[token.id as usize]));
             let count = sampler.sample(logits, &[pair])?.get(0)?.kept();
             let count = count.context("the kept tokens were not counted")?;
             let k = workload
                 .setting
                 .k(workload.vocab)
                 .map_or(workload.vocab, |k| k as usize);
-            all.push(Self::new(edited, count, k, workload.setting.top_p));
+            all.push(Self {
+                band: workload.setting.chain.map(|_| band),
+                ..Self::new(edited, count, k, workload.setting.top_p)
+            });
         }
         Ok(all)
     }
@@ -51,6 +58,7 @@ impl Kept {
             max,
             cut: best[count - 1],
             nucleus: None,
+            band: None,
         };
         kept.nucleus = top_p.map(|p| f64::from(p) * kept.mass_of_best(k));
         kept
@@ -85,6 +93,9 @@ impl Kept {
     /// Checks a peer's whole kept set.
     pub fn check_set(&self, tokens: impl Iterator<Item = usize>) -> Result<()> {
         let theirs: Vec<f32> = tokens.map(|token| self.logits[token]).collect();
+        if let Some(band) = &self.band {
+            return self.check_band(band, theirs);
+        }
         let last = theirs.iter().copied().fold(f32::MAX, f32::min);
         let edge = last + LOGIT_SLACK;
         let above = |logits: &[f32]| logits.iter().filter(|&&logit| logit > edge).count();
@@ -98,6 +109,35 @@ impl Kept {
             count == self.count || self.may_cut(mass) && self.may_keep(mass - self.mass([last])),
             "it keeps {count} tokens, and we keep {}",
             self.count
+        );
+        Ok(())
+    }
+
+    /// Checks that a peer's kept logits are ours, but for ties and rounding at either end.
+    fn check_band(&self, ours: &[f32], theirs: Vec<f32>) -> Result<()> {
+        let span = |logits: &[f32]| {
+            let ends = logits
+                .iter()
+                .fold((f32::MAX, f32::MIN), |(low, high), &logit| {
+                    (low.min(logit), high.max(logit))
+                });
+            ends.0 - LOGIT_SLACK..=ends.1 + LOGIT_SLACK
+        };
+        let outside = |logits: &[f32], others: &[f32]| {
+            let range = span(others);
+            self.mass(
+                logits
+                    .iter()
+                    .copied()
+                    .filter(|logit| !range.contains(logit)),
+            )
+        };
+        let differing = outside(ours, &theirs) + outside(&theirs, ours);
+        ensure!(
+            differing <= 2.0 * MASS_SLACK * self.mass(ours.iter().copied()),
+            "it keeps {} tokens, and we keep {}",
+            theirs.len(),
+            ours.len()
         );
         Ok(())
     }
@@ -133,6 +173,16 @@ mod tests {
         assert!(passes(&[1, 2]) && passes(&[3, 1]));
         assert!(!passes(&[1]) && !passes(&[1, 0]) && !passes(&[2, 3]) && !passes(&[1, 2, 3]));
         assert!(kept.check_draw(3).is_ok() && kept.check_draw(0).is_err());
+    }
+
+    #[test]
+    fn a_band_must_have_both_of_our_ends() {
+        let kept = Kept {
+            band: Some(vec![2.0, 1.0]),
+            ..Kept::new(vec![1.0, 3.0, 2.0, 0.0], 2, 4, None)
+        };
+        let passes = |tokens: &[usize]| kept.check_set(tokens.iter().copied()).is_ok();
+        assert!(passes(&[0, 2]) && !passes(&[1, 2, 0]) && !passes(&[2]) && !passes(&[2, 0, 3]));
     }
 
     #[test]

@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use llama_cpp_sys_2 as sys;
-use sampler_bench::{Element, REPETITION_PENALTY, Request, Setting, TEMPERATURE, Workload};
+use sampler_bench::{
+    Chain as Named, Element, REPETITION_PENALTY, Request, Setting, TEMPERATURE, Workload,
+};
 
 use super::Kept;
 use crate::clock::Contender;
@@ -48,6 +50,9 @@ impl Chain {
 
     /// The temperature comes as late as it can without changing the kept set.
     fn drawing(setting: &Setting, vocab: usize, request: &Request, order: Order) -> Self {
+        if let Some(named) = setting.chain {
+            return Self::named(named, request);
+        }
         let k = setting.k(vocab).map(|k| k as i32);
         let mut samplers = Vec::new();
         // SAFETY: the constructors take plain values, and the history's tokens are in range.
@@ -80,6 +85,45 @@ impl Chain {
         }
     }
 
+    /// One of llama.cpp's own chains, without the samplers that would do nothing.
+    fn named(named: Named, request: &Request) -> Self {
+        let (seed, has_dry) = (request.seed as u32, named == Named::DryXtc);
+        let mut samplers = Vec::new();
+        // SAFETY: the constructors take plain values. Without breakers, DRY reads no vocabulary.
+        unsafe {
+            if has_dry {
+                let (vocab, breakers) = (std::ptr::null(), std::ptr::null_mut());
+                let multiplier = Named::DRY_MULTIPLIER;
+                let dry = sys::llama_sampler_init_dry(vocab, multiplier, 1.75, 2, 64, breakers, 0);
+                for &token in &request.history {
+                    sys::llama_sampler_accept(dry, token as i32);
+                }
+                samplers.push(dry);
+            }
+            match named {
+                Named::Default | Named::DryXtc => samplers.extend([
+                    sys::llama_sampler_init_top_k(Named::TOP_K as i32),
+                    sys::llama_sampler_init_top_p(Named::TOP_P, 0),
+                    sys::llama_sampler_init_min_p(Named::MIN_P, 0),
+                ]),
+                Named::Typical => {
+                    samplers.push(sys::llama_sampler_init_typical(Named::TYPICAL_P, 0))
+                }
+                Named::TopNSigma => {
+                    samplers.push(sys::llama_sampler_init_top_n_sigma(Named::TOP_N_SIGMA))
+                }
+                Named::Mirostat => {}
+            }
+            samplers.extend(has_dry.then(|| sys::llama_sampler_init_xtc(1.0, 0.1, 0, seed)));
+            samplers.push(sys::llama_sampler_init_temp(TEMPERATURE));
+            samplers.push(match named {
+                Named::Mirostat => sys::llama_sampler_init_mirostat_v2(seed, 5.0, 0.1),
+                _ => sys::llama_sampler_init_dist(seed),
+            });
+            Self::new(samplers)
+        }
+    }
+
     /// Leaves the `count` likeliest tokens with their raw probabilities: `dist` holds its softmax.
     fn reporting(count: u32) -> Self {
         // SAFETY: the constructors take plain values.
@@ -103,8 +147,11 @@ impl Chain {
             sorted: false,
         };
         // SAFETY: the array describes `candidates`. These samplers work in place, and only shrink it.
-        unsafe { sys::llama_sampler_apply(self.0, &mut array) };
-        (&candidates[..array.size], array.selected as usize)
+        let left = unsafe {
+            sys::llama_sampler_apply(self.0, &mut array);
+            std::slice::from_raw_parts(array.data, array.size)
+        };
+        (left, array.selected as usize)
     }
 }
 
@@ -189,14 +236,20 @@ impl<T: Element> Contender for Llama<'_, T> {
     fn check(&mut self) -> Result<()> {
         for row in 0..self.workload.count() {
             self.fill(row);
+            if self.workload.setting.chain == Some(Named::Mirostat) {
+                // Ours is the set of a first step.
+                self.chains[row] = Chain::named(Named::Mirostat, &self.workload.requests[row]);
+            }
             let (left, chosen) = self.chains[row].apply(&mut self.candidates);
             let left = if self.workload.setting.is_greedy {
                 &left[chosen..=chosen]
             } else {
                 left
             };
+            // Top-n-sigma leaves the tokens that it cuts in the array.
+            let left = left.iter().filter(|candidate| candidate.logit.is_finite());
             self.kept[row]
-                .check_set(left.iter().map(|candidate| candidate.id as usize))
+                .check_set(left.map(|candidate| candidate.id as usize))
                 .with_context(|| format!("llama.cpp differs on row {row}"))?;
         }
         Ok(())

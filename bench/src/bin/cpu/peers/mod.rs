@@ -29,10 +29,9 @@ pub fn enter<'a, K: Copy, T: Element>(
             llama::Llama::new(workload, order, kept.clone()),
         );
     }
-    race.enter(
-        keys[1],
-        workload.count(),
-        candle::Candle::new(workload, kept)?,
-    );
+    if workload.setting.chain.is_none() {
+        let candle = candle::Candle::new(workload, kept)?;
+        race.enter(keys[1], workload.count(), candle);
+    }
     Ok(())
 }
