@@ -6,7 +6,7 @@ use sampler_tests::{Backend, Request, one_row};
 use crate::{assert_refused, sampling};
 
 const VOCAB: usize = 5000;
-const ROW: [f32; VOCAB] = [0.0; VOCAB];
+static ROW: [f32; VOCAB] = [0.0; VOCAB];
 
 #[test]
 fn the_list_holds_while_masks_n_gram_bans_and_parameters_come_and_go() {
