@@ -170,11 +170,12 @@ pub struct Summaries {
     pub entry_keys: Address<Key>,
     /// Sums of shares of the edited row.
     pub shares: Address<u32>,
+    /// What else is added up with the shares. Where a filter needs the entropy, that is each share
+    /// times its depth. Otherwise, where the kept tokens are to be counted, it is how many without an
+    /// entry can be drawn, with one element for every [`SCAN_WARP_GROUPS`] groups.
+    pub other_sums: Address<u32>,
     /// Sums of shares of the model's own row.
     pub raw_shares: Address<u32>,
-    /// How many tokens without an entry can be drawn, where the kept tokens are to be counted. It
-    /// has one element for every [`SCAN_WARP_GROUPS`] groups.
-    pub counts: Address<u32>,
     /// Group maxima of the model's own row, where those differ.
     pub raw_maxima: Address<f32>,
     /// Where `finish` keeps the maxima of a row with more than [`CACHED_GROUPS`].

@@ -215,7 +215,13 @@ impl Weigher {
     /// About `(logit - max) / T`. It only ever steers the search.
     #[inline(always)]
     pub fn rough_exponent(&self, logit: f32, max: f32) -> f32 {
-        self.scaled_gap(logit, max) * (self.rate * core::f32::consts::LN_2)
+        self.exponent_of(self.scaled_gap(logit, max))
+    }
+
+    /// The same, from a [scaled gap](Self::scaled_gap).
+    #[inline(always)]
+    pub(crate) fn exponent_of(&self, gap: f32) -> f32 {
+        gap * (self.rate * core::f32::consts::LN_2)
     }
 
     /// A weight within [`ROUGH_ERROR`](Self::ROUGH_ERROR), for a quarter of the work: an exponent

@@ -39,9 +39,9 @@ pub enum Status {
     MirostatUnderRejection = 12,
 }
 
-/// The result of one pair at one position.
+/// The result of one pair at one position. It takes two stores of 16 bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[repr(C)]
+#[repr(C, align(16))]
 pub struct Outcome {
     /// The token, or [`PLACEHOLDER_TOKEN`].
     pub token: u32,
@@ -52,9 +52,9 @@ pub struct Outcome {
     /// The token's rank from 1, or 0 without logprobs.
     pub rank: u32,
     /// How many [`TopToken`]s were written for the most likely tokens.
-    pub top_len: u32,
+    pub top_len: u16,
     /// How many follow those, for the tokens that the parameters name.
-    pub named_len: u32,
+    pub named_len: u16,
     /// How many tokens the filters kept, or 0 if nobody counted.
     pub kept: u32,
     /// 1 if the token is the draft's, so that verification goes on.

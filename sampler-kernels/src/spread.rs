@@ -6,7 +6,7 @@
 use core::f64::consts::LN_2;
 
 use crate::mass::{Mass, Weigher, ln_total, to_f64};
-use crate::math::{divide, fma, power_of_two, sqrt_f64, truncate};
+use crate::math::{divide, exp, fma, power_of_two, sqrt_f64, truncate};
 use crate::plan::cut_at_gap;
 use crate::rank::Key;
 
@@ -64,6 +64,12 @@ impl Centre {
     #[inline(always)]
     pub fn key(&self, logit: f32) -> Key {
         Self::key_at(self.offset(logit).abs())
+    }
+
+    /// About the weight of a token that lies `depth` below the centre.
+    #[inline(always)]
+    pub(crate) fn weight_below(&self, depth: f32) -> f32 {
+        exp(self.weigher.exponent_of(self.gap) - depth * LN_2 as f32)
     }
 
     /// A cut that keeps every token within this distance, and few others below the centre.

@@ -215,7 +215,7 @@ impl<S: Simd> Row for CpuRow<'_, S> {
     }
 
     #[inline(never)]
-    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing> {
+    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Crossing {
         vectorized!(
             self.simd,
             view!(self).cross(span, measure, goal, &mut self.scratch.bins)
@@ -230,7 +230,7 @@ impl<S: Simd> Row for CpuRow<'_, S> {
         span: Span,
         measure: Measure,
         goal: Mass,
-    ) -> Option<Crossing> {
+    ) -> Crossing {
         vectorized!(
             self.simd,
             view!(self).cross_around(cut, centre, span, (measure, goal), &mut self.scratch.bins)

@@ -113,7 +113,7 @@ impl<S: Simd> View<'_, S> {
         span: Span,
         (measure, goal): (Measure, Mass),
         bins: &mut [Bin],
-    ) -> Option<Crossing> {
+    ) -> Crossing {
         let (simd, weigher) = (self.simd, centre.weigher);
         let (nearest, farthest) = (
             Centre::distance_of(span.high),
@@ -131,15 +131,16 @@ impl<S: Simd> View<'_, S> {
             if members == 0 {
                 continue;
             }
-            // In a flat row, whole groups tie. One member then stands for all.
-            let (weight, mut count) = (weigher.group_weight(max, self.max), 1);
-            if members & !at_least(simd, logits, max) == 0 {
-                (count, members) = (members.count_ones(), 1 << members.ilog2());
-            }
-            for member in set_bits(members) {
-                let bin = &mut bins[span.bin_of(centre.key(logits[member])) as usize];
-                bin.count += count;
-                bin.mass += mass(count * weigher.share(logits[member], max), weight);
+            let weight = weigher.group_weight(max, self.max);
+            // Tied members are taken together, since in bf16 or a flat row most are.
+            while members != 0 {
+                let logit = logits[members.ilog2() as usize];
+                let above = at_least(simd, logits, Key::last_at(logit).above());
+                let tied = members & at_least(simd, logits, logit) & !above;
+                let bin = &mut bins[span.bin_of(centre.key(logit)) as usize];
+                bin.count += tied.count_ones();
+                bin.mass += mass(tied.count_ones() * weigher.share(logit, max), weight);
+                members ^= tied;
             }
         });
         crossing(bins, measure, goal)

@@ -17,7 +17,7 @@ pub(super) struct Bin {
 
 /// The bin in which the running sum reaches `goal`.
 #[inline(always)]
-pub(super) fn crossing(bins: &[Bin], measure: Measure, goal: Mass) -> Option<Crossing> {
+pub(super) fn crossing(bins: &[Bin], measure: Measure, goal: Mass) -> Crossing {
     let mut ahead = 0;
     for (bin, &Bin { mass, count }) in (0..).zip(bins) {
         let own = match measure {
@@ -25,11 +25,11 @@ pub(super) fn crossing(bins: &[Bin], measure: Measure, goal: Mass) -> Option<Cro
             Measure::Mass(_) => mass,
         };
         if ahead + own >= goal {
-            return Some(Crossing { bin, count, ahead });
+            return Crossing { bin, count, ahead };
         }
         ahead += own;
     }
-    None
+    Crossing::default()
 }
 
 /// Compiles `$body` twice, so that ordinary temperatures skip the scaling that extreme ones need.
@@ -188,13 +188,7 @@ impl<S: Simd> View<'_, S> {
     }
 
     #[inline(always)]
-    pub fn cross(
-        &self,
-        span: Span,
-        measure: Measure,
-        goal: Mass,
-        bins: &mut [Bin],
-    ) -> Option<Crossing> {
+    pub fn cross(&self, span: Span, measure: Measure, goal: Mass, bins: &mut [Bin]) -> Crossing {
         bins.fill(Bin::default());
         // Each arm is compiled for its own measure.
         match measure {

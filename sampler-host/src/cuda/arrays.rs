@@ -2,7 +2,7 @@
 
 use sampler_kernels::launch::{
     self, CACHED_GROUPS, FINISH_SHARED_BYTES, FINISH_THREADS, MAP_THREADS, RawPair, SCAN_THREADS,
-    SCAN_WARP_GROUPS, SlotTable, Summaries, padded_groups,
+    SlotTable, Summaries, padded_groups,
 };
 use sampler_kernels::outcome::{Kept, Outcome, TopToken};
 use sampler_kernels::rank::Key;
@@ -30,7 +30,7 @@ pub(super) struct Arrays {
     raw_maxima: Array<f32>,
     shares: Array<u32>,
     raw_shares: Array<u32>,
-    counts: Array<u32>,
+    other_sums: Array<u32>,
     long_maxima: Array<f32>,
     long_luck: Array<u8>,
     entry_keys: Array<Key>,
@@ -108,7 +108,7 @@ impl Arrays {
             raw_maxima: budget.scratch(by_group)?,
             shares: budget.scratch(by_group)?,
             raw_shares: budget.scratch(by_group)?,
-            counts: budget.scratch(by_group / SCAN_WARP_GROUPS as usize)?,
+            other_sums: budget.scratch(by_group)?,
             long_maxima: budget.scratch(if_long)?,
             long_luck: budget.scratch(if_long)?,
             entry_keys: budget.scratch(pairs * layout.max_entries as usize)?,
@@ -142,7 +142,7 @@ impl Arrays {
             raw_maxima: self.raw_maxima.start(),
             shares: self.shares.start(),
             raw_shares: self.raw_shares.start(),
-            counts: self.counts.start(),
+            other_sums: self.other_sums.start(),
             long_maxima: self.long_maxima.start(),
             long_luck: self.long_luck.start(),
             entry_keys: self.entry_keys.start(),

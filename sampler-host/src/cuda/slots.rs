@@ -95,7 +95,10 @@ impl DeviceSlots {
         let (layout, Header { settings, state }) = (&image.layout, &image.header);
         let (has_ngrams, has_dry) = (settings.ngram_size != 0, settings.has(Feature::Dry));
         let has_allowed_ids = settings.has(Feature::AllowedIds);
-        let has_entries = settings.tracks_tokens() || has_dry || state.entries != 0 || settings.filters.named_tokens != 0;
+        let has_entries = settings.tracks_tokens()
+            || has_dry
+            || state.entries != 0
+            || settings.filters.named_tokens != 0;
         let dry = layout.dry();
         let tables = [
             (

@@ -10,8 +10,9 @@ use super::effect::{while_top_p_decays, with_dry, with_penalties};
 use super::range::SMALLEST;
 use super::{LogprobsMode, SamplingParamsBuilder, order};
 
-/// The filters that start from the mass of their tokens, and from no other sum.
-const WEIGHING: [Filter; 4] = [Filter::TopP, Filter::Epsilon, Filter::Xtc, Filter::Mirostat];
+/// The filters that start from the mass of their tokens, and those that need their entropy too.
+const BY_MASS: [Filter; 4] = [Filter::TopP, Filter::Epsilon, Filter::Xtc, Filter::Mirostat];
+const BY_ENTROPY: [Filter; 3] = [Filter::Typical, Filter::Eta, Filter::DynamicTemperature];
 
 pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
     // There is no `..` here, so that a new field does not compile until it is given a use.
@@ -78,7 +79,7 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
     let weighs_first = order
         .iter()
         .copied()
-        .find(|filter| WEIGHING.contains(filter));
+        .find(|filter| BY_MASS.contains(filter) || BY_ENTROPY.contains(filter));
     let weighed_at = match has_shortcut && has(Filter::TopK) {
         true => last_temperature,
         false => temperature_at(weighs_first),
@@ -97,6 +98,10 @@ pub(super) fn settings(fields: &SamplingParamsBuilder) -> Settings {
         (Feature::NeedsPlan, !has_shortcut),
         (Feature::LateTemperature, is_late),
         (Feature::WeighsRow, weighs_first.is_some() && !has_shortcut),
+        (
+            Feature::WeighsDepths,
+            weighs_first.is_some_and(|filter| BY_ENTROPY.contains(&filter)),
+        ),
         (Feature::Mirostat, has(Filter::Mirostat)),
         (Feature::Coin, has(Filter::Xtc) && xtc_probability < 1.0),
     ];

@@ -38,8 +38,9 @@ pub fn floor(block: &mut Block, view: &View, k: u32) -> Key {
             Key::FINITE
         };
         if k > FEW
-            && let Some(histogram) = Histogram::fill(block, view, least.logit(), view.max)
-            && let Some(logit) = histogram.floor(block, k)
+            && Histogram::can_divide(least.logit(), view.max)
+            && let Some(logit) =
+                Histogram::fill(block, view, least.logit(), view.max).floor(block, k)
         {
             return Key::last_at(logit).max(sure);
         }

@@ -39,17 +39,24 @@ pub struct Histogram {
     own: [f32; 8],
 }
 
+#[inline(always)]
+fn bin_width(low: f32, high: f32) -> f32 {
+    (high - low) * (1.0 / (BINS - 1) as f32)
+}
+
 impl Histogram {
-    /// Counts the tokens with logits from `low` to `high`, unless that range is too narrow or too
-    /// wide to divide. It overwrites the list.
+    /// Whether a range of logits is neither too narrow nor too wide to divide.
     #[inline(always)]
-    pub fn fill(block: &mut Block, view: &View, low: f32, high: f32) -> Option<Self> {
+    pub fn can_divide(low: f32, high: f32) -> bool {
+        (power_of_two(-64)..power_of_two(64)).contains(&bin_width(low, high))
+    }
+
+    /// Counts the tokens in such a range. It overwrites the list.
+    #[inline(always)]
+    pub fn fill(block: &mut Block, view: &View, low: f32, high: f32) -> Self {
         /// Adding this rounds to an integer and leaves it in the low bits.
         const ROUNDER: f32 = power_of_two(23);
-        let width = (high - low) * (1.0 / (BINS - 1) as f32);
-        if !(power_of_two(-64)..power_of_two(64)).contains(&width) {
-            return None;
-        }
+        let width = bin_width(low, high);
         let (scale, own_quad, outside) = (1.0 / width, 2 * block.thread, BINS + block.lane());
         thread::sync_threads();
         // SAFETY: the barrier ends all use of the list, and each thread clears bins of its own.
@@ -84,7 +91,7 @@ impl Histogram {
         // SAFETY: the sweep ended with a barrier.
         let halves = unsafe { [QUADS.get(own_quad), QUADS.get(own_quad + 1)] };
         let own = each!(|i in 8| halves[i / 4][i % 4] as f32);
-        Some(Self { high, width, own })
+        Self { high, width, own }
     }
 
     #[inline(always)]

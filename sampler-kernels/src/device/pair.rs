@@ -5,9 +5,7 @@ use super::intrinsics::{global, thread};
 use super::source::Source;
 use crate::NONE;
 use crate::edit::{BANNED, Edits, is_valid};
-use crate::launch::{
-    Address, FINISH_THREADS, RawPair, Rows, SCAN_WARP_GROUPS, SlotTable, StepArgs, slot_index,
-};
+use crate::launch::{Address, FINISH_THREADS, RawPair, Rows, SlotTable, StepArgs, slot_index};
 use crate::outcome::Status;
 use crate::plan::Task;
 use crate::rank::Key;
@@ -209,14 +207,6 @@ impl<'a> Pair<'a> {
         array
             .offset(self.index as usize * self.step.groups as usize)
             .0 as *mut T
-    }
-
-    /// The pair's part of [`Summaries::counts`](crate::launch::Summaries::counts).
-    #[inline(always)]
-    pub fn counts(&self) -> *mut u32 {
-        let pitch = (self.step.groups / SCAN_WARP_GROUPS) as usize;
-        // SAFETY: the array has that many elements for every pair.
-        unsafe { self.step.summaries.counts.at(self.index as usize * pitch) }
     }
 
     /// Room for the edited key of each of the slot's entries.

@@ -99,6 +99,15 @@ impl Part {
         float::reaching(&self.logits, least)
     }
 
+    /// A bit for each member with this logit.
+    #[inline(always)]
+    pub fn equal_to(&self, logit: f32) -> u32 {
+        tree(
+            each!(|i| u32::from(self.logits[i] == logit) << i),
+            |a, b| a | b,
+        )
+    }
+
     /// A bit for each member that `cut` keeps.
     #[inline(always)]
     pub fn kept_by(&self, cut: Key) -> u32 {
@@ -138,6 +147,13 @@ impl Part {
         let shares = each!(|i| weigher.share(self.logits[i], group_max));
         let chosen = each!(|i| select_unpredictable(bits & 1 << i != 0, shares[i], 0));
         tree(chosen, u32::wrapping_add)
+    }
+
+    /// The sums of the members' [`Weigher::shares`].
+    #[inline(always)]
+    pub fn depth_shares(&self, weigher: Weigher, group_max: f32) -> (u32, u32) {
+        let shares = each!(|i| weigher.shares(self.logits[i], group_max));
+        tree(shares, |a, b| (a.0 + b.0, a.1 + b.1))
     }
 }
 

@@ -18,13 +18,7 @@ const _: () = assert!(Span::BINS == 4 * THREADS);
 
 /// [`Row::cross`](crate::plan::Row::cross).
 #[inline(always)]
-pub fn cross(
-    block: &mut Block,
-    view: &View,
-    span: Span,
-    measure: Measure,
-    goal: Mass,
-) -> Option<Crossing> {
+pub fn cross(block: &mut Block, view: &View, span: Span, measure: Measure, goal: Mass) -> Crossing {
     clear(block);
     let add = #[inline(always)]
     |key: Key| {
@@ -73,14 +67,14 @@ pub fn clear(block: &Block) {
 ///
 /// A barrier must have followed the last addition.
 #[inline(always)]
-pub unsafe fn crossing(block: &mut Block, goal: Mass) -> Option<Crossing> {
+pub unsafe fn crossing(block: &mut Block, goal: Mass) -> Crossing {
     let first = 4 * block.thread;
     let own = each!(|i in 4| {
         // SAFETY: the caller's promise.
         let [low, middle, high, count] = unsafe { BINS.get(first + i as u32) };
         (Mass::from(high) << 64 | Mass::from(middle) << 32 | Mass::from(low), count)
     });
-    let (mut ahead, total) = block.prefix_sum(THREADS, own[0].0 + own[1].0 + own[2].0 + own[3].0);
+    let (mut ahead, _) = block.prefix_sum(THREADS, own[0].0 + own[1].0 + own[2].0 + own[3].0);
     // Only one thread finds the bin. The others hold zeros, so a sum hands it to all.
     let mut found: (Mass, (u32, u32)) = (0, (0, 0));
     each!(|i in 4| {
@@ -91,7 +85,7 @@ pub unsafe fn crossing(block: &mut Block, goal: Mass) -> Option<Crossing> {
         }
     });
     let (ahead, (bin, count)) = (block.sum(found.0), block.sum(found.1));
-    (total >= goal).then_some(Crossing { bin, count, ahead })
+    Crossing { bin, count, ahead }
 }
 
 /// Adds `count` tokens, and their mass.

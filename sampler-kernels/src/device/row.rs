@@ -19,7 +19,7 @@ use crate::outcome::Kept;
 use crate::plan::{Crossing, LIST_CAPACITY, Measure, Prospects, RoughMass, Row, Sweep};
 use crate::race::{Race, Runner};
 use crate::rank::{Key, Span};
-use crate::slot::Slot;
+use crate::slot::{Feature, Slot};
 use crate::spread::{Centre, Depths, Ruler, Ticks};
 
 /// One pair's row, as a block of `finish` works on it.
@@ -101,19 +101,35 @@ impl<'a> BlockRow<'a> {
         })
     }
 
-    /// The sums of shares that go with those maxima, if `scan` weighed this row at this temperature.
+    /// A test of whether a group's maximum is that from `scan`, whose sums then hold. An entry may have
+    /// raised it.
     #[inline(always)]
-    pub fn scanned_shares(&self, weigher: Weigher) -> Option<*const [u32; 4]> {
-        let (step, settings) = (self.pair.step, &self.view.edits.slot.header.settings);
-        let array = if self.is_raw {
-            step.summaries.raw_shares
-        } else {
-            step.summaries.shares
-        };
+    pub fn has_scanned_max(&self) -> impl Fn(u32, f32) -> bool + Copy + use<> {
+        let (entries, scanned) = (self.view.entries, self.scanned());
+        // SAFETY: `scan` wrote a maximum for every group.
+        #[inline(always)]
+        move |group, max| entries == 0 || max == unsafe { *scanned.add(group as usize) }
+    }
+
+    /// Whether `scan` weighed this row at this temperature.
+    #[inline(always)]
+    pub fn was_weighed(&self, weigher: Weigher) -> bool {
+        let (task, settings) = (self.pair.step.task, &self.view.edits.slot.header.settings);
         let bits = |weigher: Weigher| weigher.temperature().to_bits();
         let is_as_scanned = !self.view.has_ceiling() & (bits(weigher) == bits(settings.weigher));
-        (self.is_raw | step.task.weighs_edited(settings) & is_as_scanned)
-            .then_some(self.pair.by_group(array).cast_const().cast())
+        self.is_raw | task.weighs_edited(settings) & is_as_scanned
+    }
+
+    /// If so, the sums of shares that go with its maxima.
+    #[inline(always)]
+    pub fn scanned_shares(&self) -> *const [u32; 4] {
+        let summaries = &self.pair.step.summaries;
+        let array = if self.is_raw {
+            summaries.raw_shares
+        } else {
+            summaries.shares
+        };
+        self.pair.by_group(array).cast_const().cast()
     }
 
     /// Writes a token's logprob.
@@ -133,9 +149,8 @@ impl<'a> BlockRow<'a> {
     #[inline(always)]
     pub fn has_scanned_counts(&self) -> bool {
         let (task, settings) = (self.pair.step.task, &self.view.edits.slot.header.settings);
-        !(self.is_raw | self.view.has_ceiling())
-            & task.weighs_edited(settings)
-            & task.describes(settings)
+        let is_other = self.is_raw | self.view.has_ceiling() | settings.has(Feature::WeighsDepths);
+        !is_other & task.weighs_edited(settings) & task.describes(settings)
     }
 }
 
@@ -278,7 +293,7 @@ impl Row for BlockRow<'_> {
     }
 
     #[inline(always)]
-    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing> {
+    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Crossing {
         radix::cross(&mut self.block, &self.view, span, measure, goal)
     }
 
@@ -290,7 +305,7 @@ impl Row for BlockRow<'_> {
         span: Span,
         measure: Measure,
         goal: Mass,
-    ) -> Option<Crossing> {
+    ) -> Crossing {
         spread::cross_around(self, cut, centre, span, measure, goal)
     }
 

@@ -20,7 +20,7 @@ use crate::launch::{
     Address, Dtype, SCAN_THREADS, SCAN_TILE, SCAN_WARP_GROUPS, StepArgs, slot_index,
 };
 use crate::mass::Weigher;
-use crate::slot::Header;
+use crate::slot::{Feature, Header};
 
 /// Groups that a warp reads with one load. A thread's parts lie this many groups apart.
 const APART: u32 = warp::SIZE / LANES;
@@ -315,7 +315,14 @@ impl Reader<'_> {
         }
         let max = self.merge_own(maxima, f32::max);
         self.store_own(step.summaries.maxima, max, BANNED);
-        if weighs {
+        if weighs && settings.has(Feature::WeighsDepths) {
+            // A loop of its own, so that the usual one has no more to branch on.
+            let of_part = #[inline(always)]
+            |part: &Part, max| part.depth_shares(settings.weigher, max);
+            let (shares, times_depth) = self.add_up(&mut held, exceptions, max, of_part);
+            self.store_own(step.summaries.shares, shares, 0);
+            self.store_own(step.summaries.other_sums, times_depth, 0);
+        } else if weighs {
             let counts = step.task.describes(settings);
             let (shares, count) = self.weigh(&mut held, exceptions, settings.weigher, max, counts);
             self.store_own(step.summaries.shares, shares, 0);
@@ -330,7 +337,7 @@ impl Reader<'_> {
                     unsafe {
                         *self
                             .pair
-                            .counts()
+                            .by_group(step.summaries.other_sums)
                             .add((self.warp_start / SCAN_WARP_GROUPS) as usize) = count
                     };
                 }
@@ -338,16 +345,38 @@ impl Reader<'_> {
         }
     }
 
-    /// The sum of the shares of the thread's own group, whose maximum is `max`, and how many of its
-    /// tokens are not banned, if it `counts`. Members with a 0 in `bits` are left out.
+    /// The sum of the shares of the thread's own group, and how many of its tokens are not banned, if
+    /// it `counts`.
     #[inline(always)]
     fn weigh(
         &self,
         held: &mut Held,
-        mut bits: Option<[u32; 4]>,
+        bits: Option<[u32; 4]>,
         weigher: Weigher,
         max: f32,
         counts: bool,
+    ) -> (u32, u32) {
+        let of_part = #[inline(always)]
+        |part: &Part, max| {
+            let count = if counts {
+                part.reaching(f32::MIN).count_ones()
+            } else {
+                0
+            };
+            (part.shares(ALL, weigher, max), count)
+        };
+        self.add_up(held, bits, max, of_part)
+    }
+
+    /// Two sums over the thread's own group, whose maximum is `max`. `of_part` is given each part with
+    /// its group's maximum. Members with a 0 in `bits` are left out.
+    #[inline(always)]
+    fn add_up(
+        &self,
+        held: &mut Held,
+        mut bits: Option<[u32; 4]>,
+        max: f32,
+        of_part: impl Fn(&Part, f32) -> (u32, u32),
     ) -> (u32, u32) {
         let mut maxima =
             each!(|i in 4| f32::from_bits(warp::shuffle_in_four(max.to_bits(), i as u32)));
@@ -363,12 +392,7 @@ impl Reader<'_> {
                 part.keep(bits[0]);
                 *bits = rotate(*bits, 0);
             }
-            let count = if counts {
-                part.reaching(f32::MIN).count_ones()
-            } else {
-                0
-            };
-            sums = rotate(sums, (part.shares(ALL, weigher, maxima[0]), count));
+            sums = rotate(sums, of_part(&part, maxima[0]));
             // After four rounds the parts are back in their places.
             (held.packed, maxima, index) = (
                 rotate(held.packed, held.packed[0]),

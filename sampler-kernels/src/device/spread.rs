@@ -2,9 +2,9 @@
 
 use core::hint::select_unpredictable;
 
+use super::block::strided;
 use super::each::{each, tree};
-use super::intrinsics::{float, integer};
-use super::part::{Part, for_each_bit};
+use super::intrinsics::{float, global, integer, thread};
 use super::radix;
 use super::row::BlockRow;
 use super::view::Reach;
@@ -12,6 +12,7 @@ use crate::GROUP;
 use crate::mass::{Mass, Weigher, mass};
 use crate::plan::{Crossing, Measure};
 use crate::rank::{Key, Span};
+use crate::slot::Feature;
 use crate::spread::{Centre, Depths, Ruler, Ticks};
 
 /// [`Row::last`](crate::plan::Row::last).
@@ -28,9 +29,7 @@ pub fn last(row: &mut BlockRow, cut: Key) -> Key {
             let bits = part.kept_by(cut);
             let least = -float::max_among(f32::MIN, &each!(|i| -part.logits[i]), bits);
             if (bits != 0) & (least <= last.logit()) {
-                let mut tied = 0;
-                each!(|i| tied |= u32::from(part.logits[i] == least) << i);
-                let member = integer::highest_bit(tied & bits);
+                let member = integer::highest_bit(bits & part.equal_to(least));
                 *last = Key::new(least, part.members.id(member)).min(*last);
             }
         },
@@ -49,12 +48,33 @@ pub fn depths(row: &mut BlockRow, cut: Key, weigher: Weigher) -> Depths {
         let more = weigher.depths(shares, group_max, view.max);
         *sums = (sums.0 + more.mass, sums.1 + more.depth_mass);
     };
+    let has_depths = view.edits.slot.header.settings.has(Feature::WeighsDepths);
+    let has_sums = row.was_weighed(weigher) & has_depths & (cut == Key::FINITE);
+    let (is_summed, mut sums) = (row.has_scanned_max(), (0, 0));
+    if has_sums {
+        let shares = row.scanned_shares();
+        let times_depth = row.pair.by_group(row.pair.step.summaries.other_sums);
+        strided!(row.block, quad < view.groups / 4, {
+            // SAFETY: `scan` wrote both sums for every group, in aligned arrays.
+            let (shares, times_depth) = unsafe {
+                (
+                    global::load_quad(shares.add(quad as usize)),
+                    global::load_quad(times_depth.cast::<[u32; 4]>().add(quad as usize)),
+                )
+            };
+            let maxima = view.quad_maxima(quad);
+            each!(|i in 4| {
+                let counts = u32::from(is_summed(4 * quad + i as u32, maxima[i]));
+                add(&mut sums, (counts * shares[i], counts * times_depth[i]), maxima[i]);
+            });
+        });
+    }
     let (mass, depth_mass) = view.sweep(
         &mut row.block,
         Reach::Wide,
-        (0, 0),
+        sums,
         #[inline(always)]
-        |group, max| max >= cut.least_logit_in(group),
+        |group, max| max >= cut.least_logit_in(group) && !(has_sums && is_summed(group, max)),
         #[inline(always)]
         |sums, part| {
             let (mut part, max) = (*part, view.group_max(part.group()));
@@ -62,8 +82,7 @@ pub fn depths(row: &mut BlockRow, cut: Key, weigher: Weigher) -> Depths {
             if cut != Key::FINITE {
                 part.keep(part.kept_by(cut));
             }
-            let shares = each!(|i| weigher.shares(part.logits[i], max));
-            add(sums, tree(shares, |a, b| (a.0 + b.0, a.1 + b.1)), max);
+            add(sums, part.depth_shares(weigher, max), max);
         },
         #[inline(always)]
         |sums, key| {
@@ -127,7 +146,7 @@ pub fn cross_around(
     span: Span,
     measure: Measure,
     goal: Mass,
-) -> Option<Crossing> {
+) -> Crossing {
     let (view, weigher) = (row.view, centre.weigher);
     let (nearest, farthest) = (
         Centre::distance_of(span.high),
@@ -135,49 +154,59 @@ pub fn cross_around(
     );
     let is_within = #[inline(always)]
     |logit: f32| (nearest..=farthest).contains(&centre.offset(logit).abs());
+    // In bf16 much of a row can share one bin. So a thread adds up its own tokens while they do.
+    let flush = #[inline(always)]
+    |&mut (bin, mass, count): &mut (u32, Mass, u32)| {
+        if count != 0 {
+            // SAFETY: the bin is within the span. Barriers follow the clearing, and precede the reading.
+            unsafe { radix::add_to_bin(bin, mass, count) };
+        }
+    };
     let add = #[inline(always)]
-    |logit: f32, count: u32, max: f32, weight: u64| {
-        let mass = match measure {
+    |own: &mut (u32, Mass, u32), logit: f32, count: u32, max: f32| {
+        let bin = span.bin_of(centre.key(logit));
+        if bin != own.0 {
+            flush(own);
+            *own = (bin, 0, 0);
+        }
+        own.2 += count;
+        own.1 += match measure {
             Measure::Count => count.into(),
-            Measure::Mass(_) => mass(count * weigher.share(logit, max), weight),
+            Measure::Mass(_) => mass(
+                count * weigher.share(logit, max),
+                weigher.group_weight(max, view.max),
+            ),
         };
-        // SAFETY: the logit is within the span, and this is within the sweep's barriers.
-        unsafe { radix::add_to_bin(span.bin_of(centre.key(logit)), mass, count) };
     };
     radix::clear(&row.block);
-    view.sweep(
+    let mut own = view.sweep(
         &mut row.block,
         Reach::Narrow,
-        (),
+        (0, 0, 0),
         #[inline(always)]
         |group, max| (max >= cut.least_logit_in(group)) & (centre.offset(max) >= -farthest),
         #[inline(always)]
-        |_, part: &Part| {
-            let (mut bits, max) = (0, view.group_max(part.group()));
+        |own, part| {
+            let mut bits = 0;
             each!(|i| bits |= u32::from(is_within(part.logits[i])) << i);
             bits &= part.kept_by(cut);
-            if bits == 0 {
-                return;
+            while bits != 0 {
+                thread::do_not_unroll();
+                let logit = part.logit(integer::highest_bit(bits));
+                let tied = bits & part.equal_to(logit);
+                add(own, logit, tied.count_ones(), view.group_max(part.group()));
+                bits ^= tied;
             }
-            // In a flat row, whole parts tie. One member then stands for all.
-            let (weight, mut count) = (weigher.group_weight(max, view.max), 1);
-            if bits & !part.reaching(max) == 0 {
-                (count, bits) = (bits.count_ones(), 1 << integer::highest_bit(bits));
-            }
-            for_each_bit(
-                bits,
-                #[inline(always)]
-                |member| add(part.logit(member), count, max, weight),
-            );
         },
         #[inline(always)]
-        |_, key| {
+        |own, key| {
             if (key >= cut) & is_within(key.logit()) {
-                let max = view.group_max(key.id() / GROUP);
-                add(key.logit(), 1, max, weigher.group_weight(max, view.max));
+                add(own, key.logit(), 1, view.group_max(key.id() / GROUP));
             }
         },
     );
-    // SAFETY: the sweep ended with a barrier.
+    flush(&mut own);
+    thread::sync_threads();
+    // SAFETY: the barrier follows the last addition.
     unsafe { radix::crossing(&mut row.block, goal) }
 }

@@ -19,7 +19,11 @@ pub fn count(row: &mut BlockRow, cut: Key) -> u32 {
     if (cut == Key::FINITE) & row.has_scanned_counts() {
         strided!(row.block, index < row.view.groups / SCAN_WARP_GROUPS, {
             // SAFETY: `scan` wrote that many counts.
-            count += unsafe { *row.pair.counts().add(index as usize) };
+            count += unsafe {
+                *row.pair
+                    .by_group(row.pair.step.summaries.other_sums)
+                    .add(index as usize)
+            };
         });
         strided!(row.block, place < row.view.entries, {
             count += u32::from(row.view.entry_key(place) >= cut);
@@ -43,15 +47,10 @@ pub fn count(row: &mut BlockRow, cut: Key) -> u32 {
 /// [`Row::mass`](crate::plan::Row).
 #[inline(always)]
 pub fn mass_of(row: &mut BlockRow, cut: Key, weigher: Weigher) -> Mass {
-    let (view, scanned, mut total) = (row.view, row.scanned(), 0);
-    let shares = row.scanned_shares(weigher).filter(|_| cut == Key::FINITE);
-    // The sums from `scan` hold for each group whose maximum no entry has raised.
-    let is_summed = #[inline(always)]
-    |group: u32, max: f32| {
-        // SAFETY: `scan` wrote a maximum for every group.
-        view.entries == 0 || max == unsafe { *scanned.add(group as usize) }
-    };
-    if let Some(shares) = shares {
+    let (view, is_summed, mut total) = (row.view, row.has_scanned_max(), 0);
+    let has_sums = row.was_weighed(weigher) & (cut == Key::FINITE);
+    if has_sums {
+        let shares = row.scanned_shares();
         // SAFETY: `scan` wrote a sum for every group, in an aligned array.
         let load = |quad: u32| unsafe {
             global::load_quad(shares.add(quad.min(view.groups / 4 - 1) as usize))
@@ -67,15 +66,13 @@ pub fn mass_of(row: &mut BlockRow, cut: Key, weigher: Weigher) -> Mass {
             each!(|i in 4| total += mass(shares[i], weigher.group_weight(maxima[i], view.max)));
         });
     }
-    if shares.is_none() | (view.entries != 0) {
+    if !has_sums | (view.entries != 0) {
         total = view.sweep(
             &mut row.block,
             Reach::Wide,
             total,
             #[inline(always)]
-            |group, max| {
-                max >= cut.least_logit_in(group) && !(shares.is_some() && is_summed(group, max))
-            },
+            |group, max| max >= cut.least_logit_in(group) && !(has_sums && is_summed(group, max)),
             #[inline(always)]
             |total, part| *total += view.part_mass(part, part.kept_by(cut), weigher),
             #[inline(always)]

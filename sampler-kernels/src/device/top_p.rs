@@ -58,7 +58,8 @@ pub fn tally(row: &mut BlockRow, weigher: Weigher, top_p: f32, total: Mass) -> O
     let found = loop {
         // A range that cannot be divided is most likely one logit.
         let mut seems_tied = true;
-        if let Some(histogram) = Histogram::fill(&mut row.block, &row.view, low, high) {
+        if Histogram::can_divide(low, high) {
+            let histogram = Histogram::fill(&mut row.block, &row.view, low, high);
             let range = histogram.around_weight(
                 &mut row.block,
                 weigher,

@@ -6,7 +6,7 @@
 //! token can win. If none does, the guess is lowered. The noise is fixed, so the winner is the same.
 
 use super::{Job, Prospects, Row};
-use crate::math::{exp, ln};
+use crate::math::{exp, ln, uniform};
 use crate::noise::Noise;
 use crate::outcome::Kept;
 use crate::race::{Race, Runner};
@@ -22,7 +22,7 @@ pub(super) fn draw<R: Row>(row: &mut R, listed: u32, mut race: Race) -> Key {
             let prospects = row.prospects(&race);
             race_lazily(row, &race, prospects)
         };
-        if winner.is_somebody() {
+        if uniform(winner.is_somebody()) {
             return winner.key;
         }
         // Nobody ran: after rounding, no token is likelier in the target than in the draft. Then the

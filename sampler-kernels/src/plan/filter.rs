@@ -35,7 +35,8 @@ pub(super) fn filter<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Filtered {
         let order = next;
         next = next.rest();
         let rests = order.is_at(Filter::TopP) && slot.top_p() == 1.0
-            || order.is_at(Filter::Xtc) && !slot.noise(Purpose::Coin).passes(filters.xtc_probability);
+            || order.is_at(Filter::Xtc)
+                && !slot.noise(Purpose::Coin).passes(filters.xtc_probability);
         if uniform(rests) {
             continue;
         }

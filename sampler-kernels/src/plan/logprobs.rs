@@ -36,10 +36,10 @@ pub(super) fn report<R: Row>(
     if listed < top {
         listed = shortlist(row, top, kept.cut);
     }
-    outcome.top_len = top.min(listed);
-    row.report_top(outcome.top_len, &kept);
-    outcome.named_len = settings.filters.named_tokens;
-    row.report_named(outcome.top_len, outcome.named_len, &kept);
+    let (top, named) = (top.min(listed), settings.filters.named_tokens);
+    row.report_top(top, &kept);
+    row.report_named(top, named, &kept);
+    (outcome.top_len, outcome.named_len) = (top as u16, named as u16);
 
     let ahead = token.ahead().max(Key::FINITE);
     let is_listed = listed != 0 && row.listed(listed - 1) < ahead;

@@ -16,11 +16,11 @@ pub enum Measure {
 }
 
 /// The bin in which a running sum reaches its goal.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Crossing {
     /// The bin.
     pub bin: u32,
-    /// How many tokens it holds.
+    /// How many tokens it holds: 0 only if the sum falls short of the goal.
     pub count: u32,
     /// The sum of the bins before it.
     pub ahead: Mass,
@@ -130,7 +130,7 @@ pub trait Row {
     fn rough_mass(&mut self, cut: Key, weigher: Weigher, sweep: Sweep) -> Option<RoughMass>;
 
     /// Sums the span's bins in order, up to the one that reaches `goal`. It overwrites the list.
-    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing>;
+    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Crossing;
 
     /// The same for the tokens that `cut` keeps, where `span` holds their [`Centre::key`]s.
     fn cross_around(
@@ -140,7 +140,7 @@ pub trait Row {
         span: Span,
         measure: Measure,
         goal: Mass,
-    ) -> Option<Crossing>;
+    ) -> Crossing;
 
     /// Lists the span's tokens and returns how many there are, unless they do not fit.
     fn gather(&mut self, span: Span) -> Option<u32>;

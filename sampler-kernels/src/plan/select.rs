@@ -71,7 +71,10 @@ pub fn bisect(
 fn narrow<R: Row>(row: &mut R, span: Span, measure: Measure, goal: Mass) -> Option<(Span, Mass)> {
     let (mut span, mut ahead) = (span, 0);
     loop {
-        let crossing = row.cross(span, measure, goal - ahead)?;
+        let crossing = row.cross(span, measure, goal - ahead);
+        if crossing.count == 0 {
+            return None;
+        }
         span = span.bin(crossing.bin);
         ahead += crossing.ahead;
         if crossing.count <= MAX_SHORTLIST {

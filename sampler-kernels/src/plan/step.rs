@@ -16,6 +16,7 @@ use super::filter::filter;
 use super::{Job, Row, Task, logprobs, mirostat};
 use crate::NONE;
 use crate::edit::{BANNED, is_valid};
+use crate::math::uniform;
 use crate::noise::Purpose;
 use crate::outcome::{Kept, Outcome, Status};
 use crate::race::{Race, Residual};
@@ -81,7 +82,7 @@ pub fn step<R: Row>(row: &mut R, slot: Slot, job: &Job) -> Result<Report, Status
     let holds_end = edit(row, slot)?;
 
     // 3 and 4. Filter and draw.
-    let choice = if job.task == Task::Score {
+    let choice = if uniform(job.task == Task::Score) {
         Choice::new(job.given, false)
     } else {
         filter_and_draw(row, slot, job, holds_end)
@@ -144,10 +145,10 @@ fn edit<R: Row>(row: &mut R, slot: Slot) -> Result<bool, Status> {
 #[inline(always)]
 pub fn filter_and_draw<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bool) -> Choice {
     let filtered = filter(row, slot, job);
-    if filtered.winner != NONE {
+    if uniform(filtered.winner != NONE) {
         return Choice::new(filtered.winner, filtered.winner == job.given);
     }
-    let is_greedy = slot.header.settings.has(Feature::Greedy);
+    let is_greedy = uniform(slot.header.settings.has(Feature::Greedy));
     draw_from(row, slot, job, filtered.field, is_greedy, holds_end)
 }
 
@@ -199,7 +200,7 @@ fn draw_from<R: Row>(
     let (purpose, residual) = if !rejects {
         (Purpose::Draw, None)
     } else if job.tests_draft() {
-        if accepts(row, job, &kept, slot.noise(Purpose::Accept)) {
+        if uniform(accepts(row, job, &kept, slot.noise(Purpose::Accept))) {
             return choice(job.given, true);
         }
         let (draft, ln_total) = (job.draft, kept.ln_total);

@@ -62,7 +62,9 @@ impl Order {
     /// Whether it is one of these.
     #[inline(always)]
     pub fn is_at_any<const N: usize>(self, filters: [Filter; N]) -> bool {
-        let set = filters.iter().fold(0u32, |set, &filter| set | 1 << filter as u32);
+        let set = filters
+            .iter()
+            .fold(0u32, |set, &filter| set | 1 << filter as u32);
         uniform(set >> (self.0 % (1 << Self::DIGIT_BITS)) & 1 != 0)
     }
 

@@ -36,10 +36,12 @@ pub enum Feature {
     LateTemperature = 1 << 17,
     /// A filter of the plan may start from the mass of the whole row.
     WeighsRow = 1 << 18,
+    /// That filter starts from the row's entropy.
+    WeighsDepths = 1 << 19,
     /// Each draw moves Mirostat's `mu`.
-    Mirostat = 1 << 19,
+    Mirostat = 1 << 20,
     /// XTC acts on some steps and not on others.
-    Coin = 1 << 20,
+    Coin = 1 << 21,
 }
 
 /// Validated parameters, in the form that a step reads. Only the host writes them.

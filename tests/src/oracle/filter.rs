@@ -186,9 +186,12 @@ fn typical(band: Softmax, p: f64, least: usize) -> Softmax {
         places.retain(|&place| distance(place) <= radius * (1.0 + 1e-6));
         places.sort_unstable();
         // The product's distances are f32, in which more of them tie, and the largest overflow.
-        let mut edge = places.iter().filter(|&&place| distance(place) >= radius * (1.0 - 1e-6));
+        let mut edge = places
+            .iter()
+            .filter(|&&place| distance(place) >= radius * (1.0 - 1e-6));
         let first = band.ranked[*edge.next().expect("some token is that far")].1;
-        let is_clear = edge.all(|&place| band.ranked[place].1 == first) && radius * band.temperature < 1e19;
+        let is_clear =
+            edge.all(|&place| band.ranked[place].1 == first) && radius * band.temperature < 1e19;
         (places[0], places[places.len() - 1] + 1, is_clear)
     };
     let (start, end, is_clear) = kept(0.0, 0.0);

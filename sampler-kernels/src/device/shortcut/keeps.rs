@@ -21,7 +21,8 @@ const SLACK: f32 = 2e-4;
 /// Whether less than `top_p` of the row's mass ranks ahead of `token`.
 #[inline(always)]
 pub(super) fn keeps(row: &mut BlockRow, token: Key, weigher: Weigher, top_p: f32) -> bool {
-    if let Some(groups) = weigh_groups(row, token, weigher) {
+    if row.was_weighed(weigher) {
+        let groups = weigh_groups(row, token, weigher);
         let (surely_within, surely_past) = (
             (top_p - SLACK) * groups.total,
             (top_p + SLACK) * groups.total,
@@ -53,14 +54,11 @@ struct Groups {
     total: f32,
 }
 
-/// Adds up the sums from `scan`, if there are any. No group is opened.
+/// Adds up the sums from `scan`. No group is opened.
 #[inline(always)]
-fn weigh_groups(row: &mut BlockRow, token: Key, weigher: Weigher) -> Option<Groups> {
+fn weigh_groups(row: &mut BlockRow, token: Key, weigher: Weigher) -> Groups {
     let (view, logit) = (row.view, token.logit());
-    let (maxima, shares) = (
-        row.scanned().cast::<[f32; 4]>(),
-        row.scanned_shares(weigher)?,
-    );
+    let (maxima, shares) = (row.scanned().cast::<[f32; 4]>(), row.scanned_shares());
     let (mut maxima_ahead, mut reaching, mut total) = (0.0, 0.0, 0.0);
     let mut add = #[inline(always)]
     |group: u32, max: f32, in_maxima: f32| {
@@ -88,11 +86,11 @@ fn weigh_groups(row: &mut BlockRow, token: Key, weigher: Weigher) -> Option<Grou
         (maxima_ahead, (reaching, total)),
         |a: (f32, (f32, f32)), b| (a.0 + b.0, (a.1.0 + b.1.0, a.1.1 + b.1.1)),
     );
-    Some(Groups {
+    Groups {
         maxima_ahead,
         reaching,
         total,
-    })
+    }
 }
 
 /// The rough weight, in the same units, of `token` and of those behind it in the groups that reach it.
