@@ -40,7 +40,9 @@ pub use output::{
     CompletionOutput, Delta, Event, FinishReason, PerfMetrics, RequestId, RequestOutput,
     StopReason, TokenLogprobs,
 };
-pub use params::{GenerationParams, GuidedDecoding, JsonSchema, LookaheadConfig};
+pub use params::{
+    GenerationParams, GuidedDecoding, JsonSchema, LookaheadConfig, StructuralTags, Tag, Trigger,
+};
 pub use processor::{History, LogitsProcessor, ProcessedRows};
 pub use sampler_host;
 pub use text::{Detokenizer, Piece, StopMatcher, Tokenizer};

@@ -25,5 +25,8 @@ pub const MAX_GRAMMAR_NESTING: usize = 100;
 /// The largest bound in a GBNF repetition such as `{1,20}`.
 pub const MAX_GRAMMAR_REPEATS: u32 = 100_000;
 
+/// The most triggers of a grammar or of structural tags.
+pub const MAX_TRIGGERS: usize = 64;
+
 /// The largest value of each field of a `lookahead_config`.
 pub const MAX_LOOKAHEAD: usize = 32;

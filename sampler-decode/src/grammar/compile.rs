@@ -44,6 +44,9 @@ impl Source {
             GuidedDecoding::JsonObject => {
                 Self::from_schema(&JsonSchema::new(json!({"type": "object"})), meter)
             }
+            GuidedDecoding::Choice(_) | GuidedDecoding::StructuralTags(_) => {
+                Err(Error::Grammar("this form cannot be compiled yet".into()))
+            }
             GuidedDecoding::Regex(regex) => Self::from_regex(regex, vocabulary, meter),
             GuidedDecoding::Grammar(source) => match source.trim_start_matches('\u{feff}') {
                 source if gbnf::is_gbnf(source) => {

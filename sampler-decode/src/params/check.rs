@@ -38,6 +38,7 @@ impl GenerationParams {
         if let Some(guide) = &self.guided_decoding {
             guide.check()?;
         }
+        self.check_triggers()?;
         match self.use_beam_search {
             true => self.check_beam_search(),
             false => self.check_sampling(is_greedy),

@@ -7,10 +7,14 @@ mod hugging_face;
 mod json;
 mod lookahead;
 mod sampling;
+mod tags;
+mod trigger;
 
 pub(crate) use check::{check_range, refuse_any};
 pub use guided::{GuidedDecoding, JsonSchema};
 pub use lookahead::LookaheadConfig;
+pub use tags::{StructuralTags, Tag};
+pub use trigger::Trigger;
 
 use std::collections::BTreeMap;
 
@@ -72,9 +76,16 @@ sampler_host::with_sampling_fields!(parameters! {
         include_stop_str_in_output: bool,
         /// Treats the end ids as any other tokens.
         ignore_eos: bool,
+        /// Is forced as the first token after a prompt of one token, such as a decoder's start.
+        forced_bos_token_id: Option<u32>,
+        /// Is forced as the last token that `max_tokens` and the model's context allow.
+        forced_eos_token_id: Option<u32>,
 
         /// Words that are never completed, with or without a space before them.
         bad: Strings,
+        /// Texts across which DRY sees no repetition. They join `dry_breaker_ids`. With neither
+        /// field, they are a line break, `:`, `"` and `*`.
+        dry_sequence_breakers: Option<Vec<String>>,
 
         /// Returns each output's `cumulative_logprob`, for which every row must be weighed in full.
         /// True by default. `logprobs`, beams and `best_of` above `n` need it anyway.
@@ -113,5 +124,17 @@ sampler_host::with_sampling_fields!(parameters! {
         lookahead_config: Option<LookaheadConfig>,
         /// Restricts the output to a schema, a regular expression or a grammar.
         guided_decoding: Option<GuidedDecoding>,
+        /// Leaves the text free until one of these comes. `guided_decoding` holds from the trigger on.
+        grammar_triggers: Vec<Trigger>,
+
+        /// The text that opens the model's reasoning, such as `<think>`. Unset means that the output
+        /// starts within it.
+        reasoning_start_str: Option<String>,
+        /// The texts that close reasoning, such as `</think>`. `guided_decoding` waits for one.
+        reasoning_end_str: Strings,
+        /// After this many tokens of reasoning, the first `reasoning_end_str` is forced.
+        reasoning_budget_tokens: Option<usize>,
+        /// Text that is forced before it.
+        reasoning_budget_message: Option<String>,
     }
 });

@@ -4,12 +4,12 @@ mod names;
 mod value;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(super) use names::{is_like_a_parameter, unknown_field};
 pub(super) use value::{FromJson, mismatch, read};
 
-use super::{GenerationParams, GuidedDecoding, hugging_face};
+use super::{GenerationParams, hugging_face};
 use crate::{Error, LogitsProcessor, Result};
 
 /// The longest excerpt of the user's input that a message repeats, in characters.
@@ -158,21 +158,4 @@ fn excerpt(text: &impl ToString) -> String {
         text.replace_range(cut.., "...");
     }
     text
-}
-
-impl Serialize for GuidedDecoding {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let object = match self {
-            Self::Json(schema) => json!({"json": schema}),
-            Self::JsonObject => json!({"json_object": true}),
-            Self::Regex(regex) => json!({"regex": regex}),
-            Self::Grammar(source) => json!({"grammar": source}),
-            Self::Schema(options) => json!({
-                "json": options.schema,
-                "strict": options.strict,
-                "max_whitespace": options.max_whitespace.map_or(-1, i64::from),
-            }),
-        };
-        object.serialize(serializer)
-    }
 }

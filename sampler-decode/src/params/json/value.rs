@@ -33,7 +33,11 @@ pub(super) fn respell(name: &str, value: Value) -> Result<Value> {
     Ok(match (name, value) {
         ("top_k", value) if is_minus_one(&value) => json!(0),
         ("penalty_last_n", value) if is_minus_one(&value) => json!(u32::MAX),
-        ("pad_id" | "top_p_reset_ids", value) if is_minus_one(&value) => Value::Null,
+        ("pad_id" | "top_p_reset_ids" | "reasoning_budget_tokens", value)
+            if is_minus_one(&value) =>
+        {
+            Value::Null
+        }
         ("early_stopping", Value::Bool(at_once)) => json!(u32::from(at_once)),
         ("early_stopping", value) if value == "never" => json!(2),
         ("max_tokens", value) if value.as_f64().is_some_and(|count| count < 0.0) => {
