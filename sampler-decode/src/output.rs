@@ -6,7 +6,8 @@ use std::time::Duration;
 use sampler_host::{Draw, TokenLogprob};
 use serde::{Serialize, Serializer};
 
-use crate::{Error, Tensor, Unenforced};
+use crate::text::TokenBytes;
+use crate::{Error, Tensor, Tokenizer, Unenforced};
 
 /// Names a request within its [`Generator`](crate::Generator). Later requests have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -168,7 +169,7 @@ pub enum StopReason {
     Token(u32),
 }
 
-/// The log-probabilities at one position. In JSON: `{"id", "logprob", "rank", "top": [..]}`.
+/// The log-probabilities at one position. In JSON: `{"id", "logprob", "rank", "bytes", "top": [..]}`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TokenLogprobs {
@@ -176,32 +177,52 @@ pub struct TokenLogprobs {
     pub token: TokenLogprob,
     /// The likeliest tokens, best first, which may or may not include it.
     pub top: Vec<TokenLogprob>,
+    bytes: TokenBytes,
 }
 
 impl TokenLogprobs {
+    /// The bytes of one of these tokens, which need not be whole UTF-8. A special token gives its
+    /// name, and an id that the tokenizer lacks gives none.
+    pub fn bytes(&self, token: &TokenLogprob) -> &[u8] {
+        self.bytes.of(token.id)
+    }
+
+    pub(crate) fn new(token: TokenLogprob, top: Vec<TokenLogprob>) -> Self {
+        let bytes = TokenBytes::default();
+        Self { token, top, bytes }
+    }
+
+    /// Gives entries their bytes, as they leave the generator.
+    pub(crate) fn with_bytes(mut entries: Vec<Self>, tokenizer: &Tokenizer) -> Vec<Self> {
+        for entry in &mut entries {
+            entry.bytes = tokenizer.token_bytes();
+        }
+        entries
+    }
+
     /// `draw` comes from scoring, or from a slot whose parameters set `logprobs`.
     pub(crate) fn of(draw: Draw) -> Self {
-        Self {
-            token: draw.logprob().expect("logprobs were asked for"),
-            top: draw.top().collect(),
-        }
+        let token = draw.logprob().expect("logprobs were asked for");
+        Self::new(token, draw.top().collect())
     }
 }
 
 impl Serialize for TokenLogprobs {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
-        struct Entry {
+        struct Entry<'a> {
             id: u32,
             logprob: f32,
             rank: u32,
+            bytes: &'a [u8],
             #[serde(skip_serializing_if = "Option::is_none")]
-            top: Option<Vec<Entry>>,
+            top: Option<Vec<Entry<'a>>>,
         }
         let entry = |token: &TokenLogprob, top| Entry {
             id: token.id,
             logprob: token.logprob,
             rank: token.rank,
+            bytes: self.bytes(token),
             top,
         };
         let top = self.top.iter().map(|token| entry(token, None)).collect();

@@ -194,10 +194,10 @@ fn reported_logprobs(
         ));
     }
     let token = offer.tokens.iter().find(|offered| offered.id == token);
-    Ok(Some(TokenLogprobs {
-        token: *token.expect("a candidate comes from its beam's offer"),
-        top: offer.tokens.iter().take(top).copied().collect(),
-    }))
+    Ok(Some(TokenLogprobs::new(
+        *token.expect("a candidate comes from its beam's offer"),
+        offer.tokens.iter().take(top).copied().collect(),
+    )))
 }
 
 /// Gives each new beam a branch. A parent's branch goes to its best child, and the other children

@@ -40,13 +40,16 @@ impl Plan {
         budget.check_bad_bytes(params.bad.iter().map(String::len).sum())?;
         let mut end_ids = params.end_ids(&setup.info.end_ids);
         let pad_id = params.pad_id.or(end_ids.first().copied());
+        let banned_ends = end_ids.iter().copied().filter(|_| params.ban_eos);
+        let banned_ends = Vec::from_iter(banned_ends);
         if params.ignore_eos {
             end_ids.clear();
         }
         let batched_processor =
             (setup.batched_processor.clone()).filter(|_| params.apply_batched_logits_processor);
         let is_processed = batched_processor.is_some() || !params.logits_processor.is_empty();
-        let fields = sampling_fields(params, &end_ids, setup);
+        let mut fields = sampling_fields(params, &end_ids, setup);
+        fields.bad_token_ids.extend(banned_ends);
         let (sampling, wide_sampling) = match params.use_beam_search {
             true => beam_sampling(fields, params, end_ids.len(), is_processed)?,
             false => (build(fields)?, None),

@@ -6,7 +6,7 @@ use super::request::{Outputs, Request};
 use super::transcript::Segment;
 use crate::{
     CompletionOutput, Delta, Error, Event, FinishReason, GenerationParams, PerfMetrics, RequestId,
-    RequestOutput, Result, Tensor,
+    RequestOutput, Result, Tensor, TokenLogprobs,
 };
 
 impl Request {
@@ -50,7 +50,7 @@ impl Request {
             request_id: self.id,
             outputs: best.into_iter().map(output).collect::<Result<_>>()?,
             prompt_token_ids: self.prompt.token_ids,
-            prompt_logprobs: self.prompt.logprobs,
+            prompt_logprobs: (self.prompt.logprobs).map(|entries| with_bytes(entries, &self.plan)),
             context_logits: self.prompt.logits,
             encoder_output: self.prompt.encoder_output,
             pad_id: self.plan.pad_id,
@@ -106,11 +106,16 @@ fn send(completions: &mut [Completion], id: RequestId, plan: &Plan, events: &mut
                 index,
                 token_ids: whole.tokens[sent.tokens..].to_vec(),
                 text: shown(&whole.text[sent.bytes..], plan),
-                logprobs: (plan.params.logprobs).map(|_| whole.logprobs[sent.tokens..].to_vec()),
+                logprobs: (plan.params.logprobs)
+                    .map(|_| with_bytes(whole.logprobs[sent.tokens..].to_vec(), plan)),
                 finish_reason: completion.finish_reason,
             }));
         }
     }
+}
+
+fn with_bytes(entries: Vec<TokenLogprobs>, plan: &Plan) -> Vec<TokenLogprobs> {
+    TokenLogprobs::with_bytes(entries, &plan.tokenizer)
 }
 
 /// The text is kept even without `detokenize`, since stop strings need it.
@@ -168,7 +173,7 @@ fn output(
         finish_reason: completion.finish_reason.unwrap_or(FinishReason::Cancelled),
         stop_reason: completion.stop_reason,
         cumulative_logprob: completion.cumulative_logprob,
-        logprobs: params.logprobs.map(|_| logprobs),
+        logprobs: params.logprobs.map(|_| with_bytes(logprobs, plan)),
         kept: params.count_kept.then_some(kept),
         generation_logits: params.return_generation_logits.then_some(generation_logits),
         additional_outputs: names.zip(tensors).collect(),

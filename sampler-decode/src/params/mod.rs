@@ -80,6 +80,8 @@ sampler_host::with_sampling_fields!(parameters! {
         forced_bos_token_id: Option<u32>,
         /// Is forced as the last token that `max_tokens` and the model's context allow.
         forced_eos_token_id: Option<u32>,
+        /// Never draws an end id, which is what llama.cpp means by `ignore_eos`.
+        ban_eos: bool,
 
         /// Words that are never completed, with or without a space before them.
         bad: Strings,

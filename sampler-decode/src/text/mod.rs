@@ -9,6 +9,7 @@ mod tokenizer;
 
 pub use detokenizer::Detokenizer;
 pub use stop::StopMatcher;
+pub(crate) use tokenizer::TokenBytes;
 pub use tokenizer::{Piece, Tokenizer};
 
 use crate::limits::{MAX_STRING_BYTES, MAX_STRINGS};

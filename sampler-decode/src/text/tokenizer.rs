@@ -144,6 +144,10 @@ impl Tokenizer {
         self.table.pieces.get(id as usize)
     }
 
+    pub(crate) fn token_bytes(&self) -> TokenBytes {
+        TokenBytes(Some(self.table.clone()))
+    }
+
     /// The likely ways for a model to write `word`, with and without a space before it.
     ///
     /// Longest matches join the encoder's answers because SentencePiece encoders always prepend a
@@ -176,5 +180,30 @@ impl Tokenizer {
 impl fmt::Debug for Tokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Tokenizer({} pieces)", self.len())
+    }
+}
+
+/// A tokenizer's table of bytes, which results share rather than copy from. The default is empty.
+#[derive(Clone, Default)]
+pub(crate) struct TokenBytes(Option<Arc<Table>>);
+
+impl TokenBytes {
+    /// Empty for an id that has no text.
+    pub fn of(&self, id: u32) -> &[u8] {
+        let piece = (self.0.as_ref()).and_then(|table| table.pieces.get(id as usize));
+        piece.map_or(&[], Piece::as_bytes)
+    }
+}
+
+/// Results are compared by their ids and numbers, not by the table that spells them.
+impl PartialEq for TokenBytes {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for TokenBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
     }
 }

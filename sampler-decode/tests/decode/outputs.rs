@@ -141,8 +141,8 @@ fn json_has_only_what_was_asked_for() {
         "a",
         &params(request),
     );
-    let certain = json!({"id": END, "logprob": 0.0, "rank": 1});
-    let entry = json!({"id": END, "logprob": 0.0, "rank": 1, "top": [certain]});
+    let certain = json!({"id": END, "logprob": 0.0, "rank": 1, "bytes": b"<end>"});
+    let entry = json!({"id": END, "logprob": 0.0, "rank": 1, "bytes": b"<end>", "top": [certain]});
     let output = json!({
         "token_ids": [END], "text": "", "finish_reason": "stop", "cumulative_logprob": 0.0,
         "logprobs": [entry],
