@@ -18,7 +18,7 @@ pub use trigger::Trigger;
 
 use std::collections::BTreeMap;
 
-use sampler_host::LogprobsMode;
+use sampler_host::{LogprobsMode, Stage};
 
 use crate::{LogitsProcessor, Result};
 use declare::parameters;
