@@ -121,6 +121,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn not_allowed(token: u32) -> Self {
+        Self::Guidance(format!("token {token} is not allowed here"))
+    }
+
     pub(crate) fn model(cause: impl Into<ModelError>) -> Self {
         Self::Model(cause.into().into())
     }

@@ -6,7 +6,7 @@
 //! one request from holding up the others.
 //!
 //! An engine with a loop of its own can use the parts alone: [`StopMatcher`], [`Detokenizer`],
-//! [`BeamSearch`], and with the feature `guided`, `GrammarCompiler`.
+//! [`BeamSearch`], [`Guide`], and with the feature `guided`, `GrammarCompiler`.
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
@@ -20,6 +20,7 @@ mod error;
 mod generator;
 #[cfg_attr(not(feature = "guided"), path = "grammar/absent.rs")]
 mod grammar;
+mod guide;
 pub mod limits;
 mod lookahead;
 mod model;
@@ -35,6 +36,7 @@ pub use generator::{DraftRule, Generator, GeneratorBuilder, PreparedRequest, Pre
 #[cfg(feature = "guided")]
 pub use grammar::{Grammar, GrammarCompiler};
 pub use grammar::{GrammarLimits, Unenforced};
+pub use guide::{Allowed, Guide, GuideCompiler};
 pub use model::{Encoded, Guess, Input, Model, ModelError, ModelInfo, SequenceId, Tensor};
 pub use output::{
     CompletionOutput, Delta, Event, FinishReason, PerfMetrics, RequestId, RequestOutput,

@@ -28,5 +28,14 @@ pub const MAX_GRAMMAR_REPEATS: u32 = 100_000;
 /// The most triggers of a grammar or of structural tags.
 pub const MAX_TRIGGERS: usize = 64;
 
+/// The most strings in `reasoning_end_str`.
+pub const MAX_REASONING_ENDS: usize = 16;
+
+/// The most strings in `dry_sequence_breakers`.
+pub const MAX_BREAKERS: usize = 256;
+
+/// The most ids in all the runs of several tokens that `dry_sequence_breakers` stands for.
+pub const MAX_BREAKER_IDS: usize = 1 << 20;
+
 /// The largest value of each field of a `lookahead_config`.
 pub const MAX_LOOKAHEAD: usize = 32;

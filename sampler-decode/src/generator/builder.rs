@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use sampler_host::limits::{MAX_BATCH, MAX_DRAFT_LEN, MAX_HISTORY};
 use sampler_host::{BatchSampler, Capacity, CpuSampler};
@@ -11,7 +11,7 @@ use super::backend::{Backend, Factory};
 use super::setup::{Drafting, Setup};
 use super::{DraftRule, Generator, Preparer};
 use crate::params::check_range;
-use crate::{Budget, Error, LogitsProcessor, Model, ModelInfo, Result, Tokenizer};
+use crate::{Budget, Error, GuideCompiler, LogitsProcessor, Model, ModelInfo, Result, Tokenizer};
 
 /// The options of a [`Generator`]. Start from [`Generator::builder`].
 #[must_use]
@@ -140,12 +140,12 @@ impl<M: Model> GeneratorBuilder<M> {
             false => self.tokenizer.len(),
         };
         let setup = Setup {
+            guides: GuideCompiler::new(&self.tokenizer, info.vocab_size),
             info,
             tokenizer: self.tokenizer,
             batched_processor: self.batched_processor,
             drafting,
             first_padding_id,
-            compiler: OnceLock::new(),
         };
         Ok(Generator {
             backend,

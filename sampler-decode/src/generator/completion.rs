@@ -1,10 +1,8 @@
 //! One output in the making: its tokens, its text, its place in a grammar, and when it ends.
 
-use std::sync::Arc;
-
+use super::follower::Follower;
 use super::plan::Plan;
 use super::transcript::Transcript;
-use crate::grammar::Grammar;
 use crate::{Detokenizer, FinishReason, Piece, Result, StopReason};
 
 /// Clone it to follow a beam.
@@ -14,7 +12,7 @@ pub(super) struct Completion {
     pub cumulative_logprob: f64,
     pub finish_reason: Option<FinishReason>,
     pub stop_reason: Option<StopReason>,
-    pub guide: Option<Guide>,
+    pub guide: Option<Follower>,
     /// How much of it has gone out in deltas.
     pub sent: Sent,
     detokenizer: Detokenizer,
@@ -27,63 +25,9 @@ pub(super) struct Sent {
     pub is_finished: bool,
 }
 
-/// A place in a grammar. It moves on only when asked to, so that this slow work can be done for
-/// many requests in parallel.
-#[derive(Clone)]
-pub(super) struct Guide {
-    grammar: Grammar,
-    /// A token that the grammar has yet to take.
-    pending: Option<u32>,
-    /// The tokens that may come next, once that is known.
-    mask: Option<Arc<[u32]>>,
-}
-
-impl Guide {
-    /// The mask of the token before must have been made.
-    pub fn push(&mut self, token: u32) {
-        (self.pending, self.mask) = (Some(token), None);
-    }
-
-    /// The tokens that may come next, if the mask has been made.
-    pub fn mask(&self) -> Option<&[u32]> {
-        self.mask.as_deref()
-    }
-
-    /// Gives the mask. If it had to be made, its cost is added to `work`.
-    pub fn make_mask(&mut self, work: &mut u64) -> Result<&[u32]> {
-        self.take_pending()?;
-        match &mut self.mask {
-            Some(mask) => Ok(mask),
-            none => {
-                let mask = self.grammar.mask()?;
-                *work = work.saturating_add(self.grammar.last_mask_work());
-                Ok(none.insert(mask.into()))
-            }
-        }
-    }
-
-    /// Whether the text is complete and nothing may follow, not even an end id.
-    fn is_exhausted(&mut self, work: &mut u64) -> Result<bool> {
-        self.take_pending()?;
-        Ok(self.grammar.is_complete()? && self.make_mask(work)?.iter().all(|&word| word == 0))
-    }
-
-    fn take_pending(&mut self) -> Result<()> {
-        (self.pending.take()).map_or(Ok(()), |token| self.grammar.accept(token))
-    }
-}
-
 impl Completion {
-    /// An empty output. Its first mask is made here, for all its clones.
-    pub fn new(plan: &Plan, grammar: Option<Grammar>) -> Result<Self> {
-        let mut guide = grammar.map(|grammar| Guide {
-            grammar,
-            pending: None,
-            mask: None,
-        });
-        if let Some(guide) = &mut guide {
-            guide.make_mask(&mut 0)?;
-        }
+    /// An empty output.
+    pub fn new(plan: &Plan, guide: Option<Follower>) -> Result<Self> {
         let has_logprobs = plan.sampling.fields().logprobs.is_some();
         Ok(Self {
             transcript: Transcript::default(),
@@ -124,7 +68,13 @@ impl Completion {
 
     /// Whether [`follow_grammar`](Self::follow_grammar) has to come before the next draw.
     pub fn awaits_mask(&self) -> bool {
-        self.guide.is_some() && self.mask().is_none()
+        (self.guide.as_ref()).is_some_and(|guide| guide.allowed().is_none())
+    }
+
+    /// The token that has to come next, if there is no choice.
+    pub fn forced(&self, plan: &Plan) -> Option<u32> {
+        let by_place = plan.params.forced_ends(plan.prompt.len());
+        (by_place.at(self.transcript.len())).or_else(|| self.guide.as_ref()?.forced())
     }
 
     /// Whether a token would end the output as an end id, a stop id or the end of a stop string.
@@ -166,7 +116,7 @@ impl Completion {
     /// Makes the mask that follows the last token, unless the output turns out to have ended.
     pub fn follow_grammar(&mut self, plan: &Plan, work: &mut u64) -> Result<()> {
         self.end_if_exhausted(plan, work)?;
-        (self.guide.as_mut()).map_or(Ok(()), |guide| guide.make_mask(work).map(drop))
+        (self.guide.as_mut()).map_or(Ok(()), |guide| guide.catch_up(work))
     }
 
     /// Settles whether the last token ended the output, where `push` left that to the grammar.

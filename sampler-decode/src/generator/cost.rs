@@ -1,7 +1,7 @@
 //! What a request needs of the sampler, and what it is charged against its budget.
 
-use sampler_host::TokenLogprob;
 use sampler_host::limits::MAX_DRAFT_LEN;
+use sampler_host::{Capacity, TokenLogprob};
 
 use super::backend::Demand;
 use super::plan::Plan;
@@ -76,13 +76,17 @@ impl Plan {
     /// What the request needs of the sampler, with `room` tokens in each slot.
     pub fn demand(&self, room: usize) -> Demand {
         let sampling = self.wide_sampling.as_ref().unwrap_or(&self.sampling);
-        let logprobs = sampling.fields().logprobs.max(self.params.prompt_logprobs);
+        let prompt_logprobs = self.params.prompt_logprobs.unwrap_or(0) as usize;
+        let least = Capacity::new(self.vocab)
+            .logprobs(prompt_logprobs)
+            .rule_ids(0);
+        let needed = least.fitting(sampling);
         Demand {
             sequences: self.params.sequences(),
             history: room,
-            logprobs: logprobs.unwrap_or(0) as usize,
-            rule_ids: sampling.rule_id_count(),
-            has_embedding_bias: self.params.embedding_bias.is_some(),
+            logprobs: needed.logprobs,
+            rule_ids: needed.rule_ids,
+            has_embedding_bias: needed.embedding_bias,
             is_processed: self.is_processed(),
         }
     }

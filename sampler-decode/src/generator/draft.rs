@@ -4,7 +4,7 @@ use sampler_host::{Acceptance, Draft, Logits, Pair};
 
 use super::backend::Backend;
 use super::branch::{Resources, forward};
-use super::completion::Guide;
+use super::follower::Follower;
 use super::request::Request;
 use super::setup::DraftRule;
 use super::turn::{Batch, Choice, Turn};
@@ -18,7 +18,7 @@ struct Writer {
     unread: Vec<u32>,
     /// How many more tokens the draft may get. 0 from the start for a chunk of a prompt.
     room: usize,
-    guide: Option<Guide>,
+    guide: Option<Follower>,
 }
 
 impl Writer {
@@ -36,7 +36,7 @@ impl Writer {
         let completion = request.completion(turn.branch);
         let room = (drafting.tokens.min(completion.room_for_guesses(plan)))
             .min(drafting.context_length.saturating_sub(completion.len(plan)));
-        (room > 0).then(|| Self {
+        (room > 0 && completion.forced(plan).is_none()).then(|| Self {
             turn: place,
             unread: completion.since(request.branches[turn.branch].draft_cached, plan),
             room,
@@ -51,7 +51,9 @@ impl Writer {
             && !request.plan.is_last(token)
             && self.guide.as_mut().is_none_or(|guide| {
                 guide.push(token);
-                request.can_afford_a_mask() && guide.make_mask(&mut request.mask_debt).is_ok()
+                request.can_afford_a_mask()
+                    && guide.catch_up(&mut request.mask_debt).is_ok()
+                    && guide.forced().is_none()
             })
     }
 }
@@ -93,7 +95,7 @@ fn extend(
     for (row, writer) in writers.iter().enumerate() {
         let turn = &batch.turns[writer.turn];
         let branch = &mut batch.requests[turn.request].branches[turn.branch];
-        if let Some(mask) = writer.guide.as_ref().and_then(Guide::mask) {
+        if let Some(mask) = writer.guide.as_ref().and_then(Follower::mask) {
             backend.call(|sampler| sampler.set_mask(branch.slot, Some(mask)))?;
         }
         branch.draft_cached += writer.unread.len();
@@ -175,6 +177,6 @@ pub(super) fn verify(batch: &mut Batch, logits: Logits, backend: &mut Backend) -
 
 /// The rule by which the sampler checks a request's drafts whole, if it does.
 fn rule_of(request: &Request) -> Option<DraftRule> {
-    let drafting = (request.plan.drafting).filter(|_| request.plan.verifies_drafts_whole());
-    drafting.map(|drafting| drafting.rule)
+    let rule = request.plan.drafting?.rule;
+    request.plan.verifies_drafts_whole(rule).then_some(rule)
 }

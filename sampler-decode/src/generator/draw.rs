@@ -17,6 +17,9 @@ pub(super) fn draw(
     logits: Logits,
     backend: &mut Backend,
 ) -> Result<Vec<Result<Choice, RowError>>> {
+    if turns.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut pairs = Vec::with_capacity(turns.len());
     for turn in turns {
         let request = &requests[turn.request];

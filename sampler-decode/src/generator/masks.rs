@@ -54,7 +54,7 @@ pub(super) fn pay(requests: &mut [Request]) {
 /// they share a cache.
 pub(super) fn make(requests: &mut [Request]) {
     let is_due = |request: &&mut Request| {
-        request.plan.params.guided_decoding.is_some()
+        request.plan.params.is_guided()
             && !request.has_failed()
             && request.can_afford_a_mask()
             && request.awaits_masks()

@@ -12,6 +12,8 @@ mod completion;
 mod cost;
 mod draft;
 mod draw;
+mod follower;
+mod forced;
 mod masks;
 mod plan;
 mod prepare;

@@ -50,6 +50,7 @@ impl Plan {
         let is_processed = batched_processor.is_some() || !params.logits_processor.is_empty();
         let mut fields = sampling_fields(params, &end_ids, setup);
         fields.bad_token_ids.extend(banned_ends);
+        fields.dry_breaker_ids = params.dry_breakers(&setup.tokenizer, setup.info.vocab_size)?;
         let (sampling, wide_sampling) = match params.use_beam_search {
             true => beam_sampling(fields, params, end_ids.len(), is_processed)?,
             false => (build(fields)?, None),
@@ -89,10 +90,15 @@ impl Plan {
         self.batched_processor.is_some() || !self.params.logits_processor.is_empty()
     }
 
-    /// Whether the sampler can check a whole draft in one call, which has one mask for all its
-    /// positions and runs no processors.
-    pub fn verifies_drafts_whole(&self) -> bool {
-        self.params.guided_decoding.is_none() && !self.is_processed()
+    /// Whether the sampler can check a whole draft by a rule in one call, which has one mask for all
+    /// its positions, forces no token and runs no processors.
+    pub fn verifies_drafts_whole(&self, rule: DraftRule) -> bool {
+        let params = &self.params;
+        let is_refused = rule == DraftRule::Rejection && params.mirostat.is_some_and(|on| on != 0);
+        !(params.is_guided()
+            || params.forced_eos_token_id.is_some()
+            || self.is_processed()
+            || is_refused)
     }
 
     /// The ids that end an output: the end ids and the stop ids, sorted.
@@ -141,7 +147,7 @@ impl Plan {
         let Some(mut drafting) = drafting.filter(|_| can_draft) else {
             return Ok(None);
         };
-        if drafting.rule == DraftRule::Rejection && self.verifies_drafts_whole() {
+        if drafting.rule == DraftRule::Rejection && self.verifies_drafts_whole(drafting.rule) {
             (self.budget).check_rows(params.sequences() * (1 + drafting.tokens))?;
         }
         drafting.tokens = drafting.tokens.min(self.guesses_within(usize::MAX));

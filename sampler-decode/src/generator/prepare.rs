@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::completion::Completion;
+use super::follower::Follower;
 use super::plan::Plan;
 use super::prompt::{Prompt, PromptReport};
 use super::setup::Setup;
@@ -73,18 +74,14 @@ impl Preparer {
             true => None,
             false => continue_from(ids.clone(), &mut plan, setup)?,
         };
-        let limits = self.budget.grammar;
-        let compile = |guide| setup.compile(guide, plan.last_ids(), limits, prompt_work);
-        let grammar = params.guided_decoding.as_ref().map(compile).transpose()?;
+        let guides = setup.guides.clone().with_limits(self.budget.grammar);
+        let cursor = || guides.cursor(params, &plan.prompt, plan.last_ids(), prompt_work);
+        let cursor = params.is_guided().then(cursor).transpose()?;
         Ok(PreparedRequest {
             setup: self.setup.clone(),
             prompt: PromptReport::new(ids, params),
-            unenforced: (grammar
-                .iter()
-                .flat_map(|grammar| grammar.unenforced())
-                .cloned())
-            .collect(),
-            empty: Completion::new(&plan, grammar)?,
+            unenforced: (cursor.as_ref()).map_or(Vec::new(), |cursor| cursor.unenforced().to_vec()),
+            empty: Completion::new(&plan, cursor.map(Follower::new).transpose()?)?,
             plan,
             lookahead,
             received,

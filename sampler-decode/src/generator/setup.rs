@@ -1,12 +1,8 @@
 //! What all the requests of one generator share, and what it cannot do for them.
 
-use std::sync::OnceLock;
-
-use crate::grammar::{Grammar, GrammarCompiler};
 use crate::params::refuse_any;
 use crate::{
-    Error, GenerationParams, GrammarLimits, GuidedDecoding, LogitsProcessor, ModelInfo, Result,
-    Tokenizer,
+    Error, GenerationParams, GuideCompiler, LogitsProcessor, ModelInfo, Result, Tokenizer,
 };
 
 /// Which of a draft model's tokens stay.
@@ -20,7 +16,8 @@ pub enum DraftRule {
     /// Rejection sampling, which accepts as many as any rule can. The text has the main model's
     /// distribution, but is another one for the same seed. The draft's rows pass through the host.
     ///
-    /// Requests with a grammar or a processor still go by [`Match`](Self::Match).
+    /// Requests with a grammar, a processor, Mirostat or a token to force still go by
+    /// [`Match`](Self::Match).
     Rejection,
 }
 
@@ -41,25 +38,10 @@ pub(super) struct Setup {
     pub drafting: Option<Drafting>,
     /// The ids from here to the end of the vocabulary are padding, and are never drawn.
     pub first_padding_id: usize,
-    /// Made for the first guided request, since it indexes the whole vocabulary.
-    pub compiler: OnceLock<Result<GrammarCompiler>>,
+    pub guides: GuideCompiler,
 }
 
 impl Setup {
-    pub fn compile(
-        &self,
-        guide: &GuidedDecoding,
-        end_ids: &[u32],
-        limits: GrammarLimits,
-        prompt_work: u64,
-    ) -> Result<Grammar> {
-        let new = || GrammarCompiler::new(&self.tokenizer, self.info.vocab_size);
-        let compiler = self.compiler.get_or_init(new).clone();
-        compiler.and_then(|compiler| {
-            (compiler.with_limits(limits)).compile_after_prompt(guide, end_ids, prompt_work)
-        })
-    }
-
     /// Refuses what this model or generator cannot do.
     pub fn check(&self, params: &GenerationParams) -> Result<()> {
         params.check()?;
@@ -74,6 +56,7 @@ impl Setup {
             ("pad_id", is_outside(params.pad_id)),
         ];
         refuse_any(&ids, &format!("is outside the vocabulary of {vocab}"))?;
+        params.check_forced_ids(vocab)?;
         let fits = params.sampling_params()?.check_vocab(vocab);
         fits.map_err(Error::refused_param)?;
 

@@ -7,7 +7,7 @@ use super::branch::{Resources, forward};
 use super::draw::draw;
 use super::request::Request;
 use super::turn::{Batch, Turn};
-use super::{beams, draft, masks};
+use super::{beams, draft, forced, masks};
 use crate::Result;
 
 /// The rows of prompts and lookahead in one call stay within this many budgets, however many
@@ -119,11 +119,30 @@ fn draw_round(batch: &mut Batch, logits: Logits, backend: &mut Backend) -> Resul
         turn.is_open
             && !(request.has_failed() || completion.is_finished() || completion.awaits_mask())
     };
-    let mut turns: Vec<_> = batch.turns.iter_mut().filter(can_draw).collect();
-    if turns.is_empty() {
+    let (mut turns, mut forced_turns) = (Vec::new(), Vec::new());
+    for turn in batch.turns.iter_mut().filter(can_draw) {
+        let request = &batch.requests[turn.request];
+        match request.completion(turn.branch).forced(&request.plan) {
+            Some(token) => forced_turns.push((turn, token)),
+            None => turns.push(turn),
+        }
+    }
+    if turns.is_empty() && forced_turns.is_empty() {
         return Ok(false);
     }
-    let choices = draw(batch.requests, &turns, logits, backend)?;
+    let mut choices = draw(batch.requests, &turns, logits, backend)?;
+    for (turn, token) in forced_turns {
+        let request = &batch.requests[turn.request];
+        let place = (turn.next_row(), request.branches[turn.branch].slot);
+        choices.push(forced::choose(
+            token,
+            place,
+            &request.plan,
+            logits,
+            backend,
+        )?);
+        turns.push(turn);
+    }
     for (turn, choice) in turns.iter_mut().zip(choices) {
         turn.is_open = false;
         batch.requests[turn.request].attempt(|request| {

@@ -8,9 +8,9 @@ use crate::{Input, Result, TokenLogprobs};
 
 /// A drawn token, and what the sampler reported with it.
 pub(super) struct Choice {
-    token: u32,
+    pub token: u32,
     pub logprobs: Option<TokenLogprobs>,
-    kept: Option<usize>,
+    pub kept: Option<usize>,
 }
 
 impl From<Draw<'_>> for Choice {

@@ -6,7 +6,7 @@ mod unenforced;
 pub use limits::GrammarLimits;
 pub use unenforced::Unenforced;
 
-use crate::{Error, GuidedDecoding, Result, Tokenizer};
+use crate::{Error, GuidedDecoding, Result, Tokenizer, Trigger};
 
 #[derive(Clone)]
 pub(crate) enum GrammarCompiler {}
@@ -25,7 +25,13 @@ impl GrammarCompiler {
         match self {}
     }
 
-    pub fn compile_after_prompt(&self, _: &GuidedDecoding, _: &[u32], _: u64) -> Result<Grammar> {
+    pub fn compile_request(
+        &self,
+        _: &GuidedDecoding,
+        _: &[Trigger],
+        _: &[u32],
+        _: u64,
+    ) -> Result<Grammar> {
         match *self {}
     }
 }
@@ -48,7 +54,11 @@ impl Grammar {
         match *self {}
     }
 
-    pub fn accept(&mut self, _: u32) -> Result<()> {
+    pub fn is_free(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn try_accept(&mut self, _: u32) -> Result<bool> {
         match *self {}
     }
 }

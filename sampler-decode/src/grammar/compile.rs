@@ -44,8 +44,11 @@ impl Source {
             GuidedDecoding::JsonObject => {
                 Self::from_schema(&JsonSchema::new(json!({"type": "object"})), meter)
             }
-            GuidedDecoding::Choice(_) | GuidedDecoding::StructuralTags(_) => {
-                Err(Error::Grammar("this form cannot be compiled yet".into()))
+            GuidedDecoding::Choice(options) => {
+                lark::prepare(&lark::from_choice(options), vocabulary, meter)
+            }
+            GuidedDecoding::StructuralTags(tags) => {
+                lark::prepare_tags(&tags.tags, vocabulary, meter)
             }
             GuidedDecoding::Regex(regex) => Self::from_regex(regex, vocabulary, meter),
             GuidedDecoding::Grammar(source) => match source.trim_start_matches('\u{feff}') {

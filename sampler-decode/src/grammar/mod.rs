@@ -2,11 +2,14 @@
 //!
 //! A request is first written as Lark or as a plain JSON schema, and priced (`lark`, `schema`,
 //! `regex`). llguidance compiles that into rules and *lexemes*, the regexes at their leaves
-//! (`compile`). `matcher` follows those, and counts its own work.
+//! (`compile`). `matcher` follows those, and counts its own work. `lazy` says when a grammar gives way
+//! to free text.
 
 mod compile;
+mod follow;
 mod gbnf;
 mod lark;
+mod lazy;
 mod limits;
 mod matcher;
 mod regex;
@@ -19,20 +22,23 @@ mod unmetered;
 mod vocabulary;
 mod work;
 
+pub use follow::Grammar;
 pub use limits::GrammarLimits;
 pub use unenforced::Unenforced;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use llguidance::toktrie::SimpleVob;
 
-use crate::{Error, GuidedDecoding, Result, Tokenizer};
-use compile::{CRASHED, Source, shorten, unless_it_panics, with_stack_for};
-use matcher::{Matcher, Place};
+use crate::{Error, GuidedDecoding, Result, Tokenizer, Trigger};
+use compile::{Source, shorten, unless_it_panics, with_stack_for};
+use follow::{Engine, Metered};
+use lazy::Lazy;
+use matcher::Matcher;
 use unmetered::Unmetered;
 use vocabulary::Vocabulary;
-use work::{Limit, Meter};
+use work::Meter;
 
 /// Compiles grammars for one vocabulary, on any thread. Making one indexes every token, so keep it.
 /// Clones share the index.
@@ -85,13 +91,15 @@ impl GrammarCompiler {
     /// that `strict` refuses. [`Error::Param`] if an end id lies outside the vocabulary.
     /// [`Error::Tokenizer`] if it needs llguidance's own parser, and that cannot index the tokens.
     pub fn compile(&self, guide: &GuidedDecoding, end_ids: &[u32]) -> Result<Grammar> {
-        self.compile_after_prompt(guide, end_ids, 0)
+        self.compile_request(guide, &[], end_ids, 0)
     }
 
-    /// For a request that has already spent `prompt_work` on tokenising its prompt.
-    pub(crate) fn compile_after_prompt(
+    /// For a request that has already spent `prompt_work` on tokenising its prompt, and whose
+    /// triggers have been checked.
+    pub(crate) fn compile_request(
         &self,
         guide: &GuidedDecoding,
+        triggers: &[Trigger],
         end_ids: &[u32],
         prompt_work: u64,
     ) -> Result<Grammar> {
@@ -105,31 +113,34 @@ impl GrammarCompiler {
             ends.allow_token(id);
         }
         let meter = &mut Meter::for_compiling(&self.limits, prompt_work);
-        self.build(guide, ends, meter).map_err(|error| match error {
-            Error::Grammar(message) => Error::Grammar(shorten(&message)),
-            other => other,
-        })
+        self.build(guide, triggers, ends, meter)
+            .map_err(|error| match error {
+                Error::Grammar(message) => Error::Grammar(shorten(&message)),
+                other => other,
+            })
     }
 
     fn build(
         &self,
         guide: &GuidedDecoding,
+        triggers: &[Trigger],
         end_ids: SimpleVob,
         meter: &mut Meter,
     ) -> Result<Grammar> {
         let (vocabulary, limits) = (&self.vocabulary, &self.limits);
         let mut source = with_stack_for(0, || Source::new(guide, vocabulary, meter))?;
-        let unenforced = std::mem::take(&mut source.unenforced).into();
+        let unenforced = std::mem::take(&mut source.unenforced);
+        let lazy = Lazy::new(guide, triggers);
         let engine = with_stack_for(source.depth, || match source.unmetered {
             None => {
                 let rules = compile::compile(source, vocabulary, limits, meter)?;
-                let (matcher, place) = Matcher::new(&rules, vocabulary, end_ids, limits, meter)?;
-                Ok(Engine::Metered(Metered {
-                    matcher: Arc::new(Mutex::new(Some(matcher))),
-                    place,
-                    limits: *limits,
-                }))
+                let (matcher, position) =
+                    Matcher::new(&rules, lazy.as_ref(), vocabulary, end_ids, limits, meter)?;
+                Ok(Engine::Metered(Metered::new(matcher, position, *limits)))
             }
+            Some(form) if lazy.is_some() => Err(Error::Grammar(format!(
+                "Lark's `{form}` cannot wait for a trigger"
+            ))),
             Some(_) if *limits == GrammarLimits::UNLIMITED => {
                 let parser = Unmetered::new(source.grammar, vocabulary, end_ids)?;
                 Ok(Engine::Unmetered(Box::new(parser)))
@@ -138,124 +149,7 @@ impl GrammarCompiler {
                 "the work of Lark's `{form}` cannot be counted, so it runs only without a budget"
             ))),
         })?;
-        Ok(Grammar {
-            engine,
-            vocab_size: vocabulary.size,
-            unenforced,
-            last_mask_work: 0,
-            work_since_mask: 0,
-        })
-    }
-}
-
-/// One sequence's place in a grammar. Clone it to follow a beam, which costs a few words.
-///
-/// Grammars from different calls of [`GrammarCompiler::compile`] make masks in parallel. Clones of
-/// one share what has been worked out, and its budget of bytes, so they take turns.
-#[derive(Clone)]
-pub struct Grammar {
-    engine: Engine,
-    vocab_size: u32,
-    unenforced: Arc<[Unenforced]>,
-    last_mask_work: u64,
-    work_since_mask: u64,
-}
-
-#[derive(Clone)]
-enum Engine {
-    Metered(Metered),
-    Unmetered(Box<Unmetered>),
-}
-
-#[derive(Clone)]
-struct Metered {
-    /// `None` once llguidance's lexer has panicked.
-    matcher: Arc<Mutex<Option<Matcher>>>,
-    place: Place,
-    limits: GrammarLimits,
-}
-
-impl Grammar {
-    /// The tokens that may come next: token `i` is bit `i % 32` of word `i / 32`. There are none
-    /// at a dead end, where the vocabulary cannot spell what has to follow.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Guidance`] if the grammar passes one of its [`GrammarLimits`], or if llguidance
-    /// fails on it.
-    pub fn mask(&mut self) -> Result<Vec<u32>> {
-        let mask = match &mut self.engine {
-            Engine::Metered(engine) => engine.run(&mut self.work_since_mask, Matcher::mask),
-            Engine::Unmetered(engine) => engine.mask(),
-        };
-        self.last_mask_work = std::mem::take(&mut self.work_since_mask);
-        Ok(mask?.as_slice()[..self.vocab_size.div_ceil(32) as usize].to_vec())
-    }
-
-    /// Whether the text so far is a whole sentence of the grammar.
-    ///
-    /// # Errors
-    ///
-    /// As for [`mask`](Self::mask).
-    pub fn is_complete(&mut self) -> Result<bool> {
-        match &mut self.engine {
-            Engine::Metered(engine) => engine.run(&mut self.work_since_mask, Matcher::is_complete),
-            Engine::Unmetered(engine) => engine.is_complete(),
-        }
-    }
-
-    /// Moves past a token.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Guidance`] if the grammar does not allow the token, or as for
-    /// [`mask`](Self::mask). The place stays as it was.
-    pub fn accept(&mut self, token: u32) -> Result<()> {
-        let is_allowed = match &mut self.engine {
-            _ if token >= self.vocab_size => false,
-            Engine::Metered(engine) => {
-                let place = engine.run(&mut self.work_since_mask, |matcher, place, meter| {
-                    matcher.accept(place, token, meter)
-                })?;
-                engine.place = place.unwrap_or(engine.place);
-                place.is_some()
-            }
-            Engine::Unmetered(engine) => engine.accept(token)?,
-        };
-        match is_allowed {
-            true => Ok(()),
-            false => Err(stuck(format_args!("token {token} is not allowed here"))),
-        }
-    }
-
-    /// The keywords of its schema that an output may break.
-    pub fn unenforced(&self) -> &[Unenforced] {
-        &self.unenforced
-    }
-
-    /// What the last mask cost, with the tokens accepted since the one before, in the unit of
-    /// [`GrammarLimits`]. A scheduler can use it to share its time fairly.
-    pub fn last_mask_work(&self) -> u64 {
-        self.last_mask_work
-    }
-}
-
-impl Metered {
-    /// Does one task within the budget of a mask, and adds its cost to `work`.
-    fn run<T>(
-        &self,
-        work: &mut u64,
-        task: impl FnOnce(&mut Matcher, Place, &mut Meter) -> Result<T, Limit>,
-    ) -> Result<T> {
-        let mut shared = self.matcher.lock().map_err(|_| stuck(CRASHED))?;
-        let matcher = shared.as_mut().ok_or_else(|| stuck(CRASHED))?;
-        let mut meter = Meter::for_mask(&self.limits);
-        let result = unless_it_panics(|| task(matcher, self.place, &mut meter));
-        *work = work.saturating_add(meter.spent());
-        if result.is_none() {
-            *shared = None;
-        }
-        result.ok_or_else(|| stuck(CRASHED))?.map_err(stuck)
+        Ok(Grammar::new(engine, vocabulary.size, unenforced))
     }
 }
 
@@ -263,14 +157,4 @@ impl fmt::Debug for GrammarCompiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GrammarCompiler").finish_non_exhaustive()
     }
-}
-
-impl fmt::Debug for Grammar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Grammar").finish_non_exhaustive()
-    }
-}
-
-fn stuck(cause: impl fmt::Display) -> Error {
-    Error::Guidance(shorten(&cause.to_string()))
 }

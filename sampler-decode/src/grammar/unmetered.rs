@@ -5,7 +5,7 @@ use llguidance::api::{GrammarWithLexer, StopReason, TopLevelGrammar};
 use llguidance::toktrie::SimpleVob;
 
 use super::compile::shorten;
-use super::stuck;
+use super::follow::stuck;
 use super::vocabulary::Vocabulary;
 use crate::{Error, Result};
 

@@ -26,7 +26,7 @@ pub(super) struct Vocabulary {
     /// The same tokens, split among the slices and `unsliced`.
     pub slices: Vec<Slice>,
     pub unsliced: TokTrie,
-    tokenizer: Tokenizer,
+    pub tokenizer: Tokenizer,
     tags: OnceLock<HashMap<Vec<u8>, u32>>,
     factory: OnceLock<Result<ParserFactory>>,
 }
@@ -90,6 +90,16 @@ impl Vocabulary {
     /// What a token spells, unless it is special or padding.
     pub fn text_of(&self, token: u32) -> Option<&[u8]> {
         Some(self.table.tok_trie().token(token)).filter(|bytes| is_text(bytes))
+    }
+
+    /// What a token spells, or the name of a special one.
+    pub fn bytes_of(&self, token: u32) -> &[u8] {
+        self.tokenizer.bytes(token).unwrap_or_default()
+    }
+
+    /// The token whose whole text or name this is.
+    pub fn token_of(&self, text: &str) -> Option<u32> {
+        (0..self.size).find(|&token| self.bytes_of(token) == text.as_bytes())
     }
 
     /// The token written `<...>`, be it special or not.

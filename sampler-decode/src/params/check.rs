@@ -39,6 +39,8 @@ impl GenerationParams {
             guide.check()?;
         }
         self.check_triggers()?;
+        self.check_forcing()?;
+        self.check_breakers()?;
         match self.use_beam_search {
             true => self.check_beam_search(),
             false => self.check_sampling(is_greedy),
@@ -102,6 +104,14 @@ impl GenerationParams {
             ("top_p", differs(self.top_p, 1.0)),
             ("min_p", differs(self.min_p, 0.0)),
             ("top_p_decay", differs(self.top_p_decay, 1.0)),
+            ("typical_p", differs(self.typical_p, 1.0)),
+            ("top_n_sigma", self.top_n_sigma.is_some_and(|n| n > 0.0)),
+            ("epsilon_cutoff", differs(self.epsilon_cutoff, 0.0)),
+            ("eta_cutoff", differs(self.eta_cutoff, 0.0)),
+            ("xtc_probability", differs(self.xtc_probability, 0.0)),
+            ("dynatemp_range", differs(self.dynatemp_range, 0.0)),
+            ("mirostat", differs(self.mirostat, 0)),
+            ("logprob_token_ids", !self.logprob_token_ids.is_empty()),
             ("count_kept", self.count_kept),
             ("lookahead_config", self.lookahead_config.is_some()),
         ];

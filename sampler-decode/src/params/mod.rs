@@ -1,7 +1,9 @@
 //! The parameters of a request.
 
+mod breakers;
 mod check;
 mod declare;
+mod forcing;
 mod guided;
 mod hugging_face;
 mod json;
@@ -11,6 +13,7 @@ mod tags;
 mod trigger;
 
 pub(crate) use check::{check_range, refuse_any};
+pub(crate) use forcing::ForcedEnds;
 pub use guided::{GuidedDecoding, JsonSchema};
 pub use lookahead::LookaheadConfig;
 pub use tags::{StructuralTags, Tag};
@@ -129,10 +132,11 @@ sampler_host::with_sampling_fields!(parameters! {
         /// Leaves the text free until one of these comes. `guided_decoding` holds from the trigger on.
         grammar_triggers: Vec<Trigger>,
 
-        /// The text that opens the model's reasoning, such as `<think>`. Unset means that the output
-        /// starts within it.
+        /// The text that opens the model's reasoning, such as `<think>`. Without it,
+        /// `reasoning_end_str` means that the output starts within reasoning.
         reasoning_start_str: Option<String>,
         /// The texts that close reasoning, such as `</think>`. `guided_decoding` waits for one.
+        /// With neither marker, a budget goes by those two.
         reasoning_end_str: Strings,
         /// After this many tokens of reasoning, the first `reasoning_end_str` is forced.
         reasoning_budget_tokens: Option<usize>,

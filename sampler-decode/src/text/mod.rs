@@ -9,13 +9,14 @@ mod tokenizer;
 
 pub use detokenizer::Detokenizer;
 pub use stop::StopMatcher;
+pub(crate) use stop_trie::{Prefix, StopTrie};
 pub(crate) use tokenizer::TokenBytes;
 pub use tokenizer::{Piece, Tokenizer};
 
 use crate::limits::{MAX_STRING_BYTES, MAX_STRINGS};
 use crate::{Error, Result};
 
-/// Checks the strings of `stop` or `bad` against the limits.
+/// Checks the strings of a field such as `stop` against the limits.
 pub(crate) fn check_strings(field: &str, strings: &[impl AsRef<str>]) -> Result<()> {
     let lengths = || strings.iter().map(|string| string.as_ref().len());
     let problem = if strings.len() > MAX_STRINGS {

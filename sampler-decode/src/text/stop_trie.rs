@@ -1,4 +1,4 @@
-//! An Aho-Corasick automaton over the stop strings.
+//! An Aho-Corasick automaton over the stop strings, or the markers of reasoning.
 //!
 //! The `aho-corasick` crate does not tell how long a partial match is, which streaming needs.
 
@@ -6,14 +6,14 @@ use std::collections::VecDeque;
 
 /// The start of one or more stop strings: a node of the trie.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Prefix(u32);
+pub(crate) struct Prefix(u32);
 
 impl Prefix {
     pub const EMPTY: Self = Self(0);
 }
 
 #[derive(Debug)]
-pub(super) struct StopTrie {
+pub(crate) struct StopTrie {
     /// Sorted and distinct.
     strings: Vec<String>,
     /// Shorter prefixes come first, and a node's children lie together in the order of their bytes.
@@ -80,6 +80,10 @@ impl StopTrie {
             }
         }
         Self { strings, ..trie }
+    }
+
+    pub fn strings(&self) -> &[String] {
+        &self.strings
     }
 
     pub fn string(&self, index: usize) -> &str {

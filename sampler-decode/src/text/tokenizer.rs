@@ -119,7 +119,7 @@ impl Tokenizer {
         match &self.encode {
             Some(encode) => encode(text, add_special_tokens),
             None => self
-                .longest_match(text)
+                .longest_match(text.as_bytes())
                 .map_err(|at| Error::Tokenizer(format!("no token matches the text at byte {at}"))),
         }
     }
@@ -156,7 +156,7 @@ impl Tokenizer {
         let mut spellings = Vec::new();
         for text in [word, &format!(" {word}")] {
             spellings.extend(self.encode(text, false).ok());
-            spellings.extend(self.longest_match(text).ok());
+            spellings.extend(self.longest_match(text.as_bytes()).ok());
         }
         spellings.retain(|ids| !ids.is_empty());
         spellings.sort_unstable();
@@ -164,10 +164,22 @@ impl Tokenizer {
         spellings
     }
 
+    /// Tokens below `vocab` whose bytes are just this text: the encoder's, unless it adds a space.
+    pub(crate) fn spell_exactly(&self, text: &str, vocab: usize) -> Option<Vec<u32>> {
+        let is_exact = |ids: &Vec<u32>| {
+            let bytes = ids
+                .iter()
+                .flat_map(|&id| self.bytes(id).unwrap_or_default());
+            bytes.eq(text.as_bytes()) && ids.iter().all(|&id| (id as usize) < vocab)
+        };
+        let encoded = self.encode(text, false).ok().filter(is_exact);
+        encoded.or_else(|| self.longest_match(text.as_bytes()).ok().filter(is_exact))
+    }
+
     /// Fails with the offset of the first byte that starts no token.
-    fn longest_match(&self, text: &str) -> Result<Vec<u32>, usize> {
+    pub(crate) fn longest_match(&self, text: &[u8]) -> Result<Vec<u32>, usize> {
         let mut tokens = Vec::new();
-        let mut rest = text.as_bytes();
+        let mut rest = text;
         while !rest.is_empty() {
             let id = (self.table.longest_prefix(rest)).ok_or(text.len() - rest.len())?;
             tokens.push(id);

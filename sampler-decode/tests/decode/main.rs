@@ -6,28 +6,35 @@ mod configs;
 #[cfg(feature = "cuda")]
 mod device;
 mod endings;
+mod forced;
 #[cfg(feature = "guided")]
 mod gbnf;
 #[cfg(feature = "guided")]
 mod grammars;
 #[cfg(feature = "guided")]
 mod guided;
+mod guides;
 #[cfg(feature = "tokenizers")]
 mod hugging_face;
 mod outputs;
 mod params;
 mod processors;
+mod reasoning;
 mod refusals;
 #[cfg(feature = "guided")]
 mod schemas;
 mod speculation;
 mod stops;
 mod toy;
+#[cfg(feature = "guided")]
+mod triggers;
 
 use std::ops::ControlFlow;
 
 use proptest::test_runner::{Config, RngSeed};
-use sampler_decode::{CompletionOutput, GenerationParams, Generator, Prompt, RequestOutput};
+use sampler_decode::{
+    CompletionOutput, DraftRule, GenerationParams, Generator, Prompt, RequestOutput, Tokenizer,
+};
 use serde_json::Value;
 
 use toy::Toy;
@@ -75,6 +82,32 @@ fn run(
 #[track_caller]
 fn outputs(model: Toy, json: Value) -> Vec<CompletionOutput> {
     run(&mut generator(model), "a", &params(json)).outputs
+}
+
+/// The outputs of a request when it is sampled and when it is searched. Lookahead and a draft model
+/// must give the sampled ones again, so the request has to be one that always goes by `Match`.
+#[track_caller]
+fn decoded_every_way(
+    model: Toy,
+    draft: Toy,
+    tokenizer: &Tokenizer,
+    prompt: &str,
+    request: &GenerationParams,
+) -> Vec<CompletionOutput> {
+    let builder = || Generator::builder(model.clone(), tokenizer.clone());
+    let mut plain = builder().build().unwrap();
+    let sampled = request.clone().n(6).temperature(1.5);
+    let mut outputs = run(&mut plain, prompt, &sampled).outputs;
+    let guessing = sampled.clone().lookahead_config(Default::default());
+    assert_eq!(run(&mut plain, prompt, &guessing).outputs, outputs);
+    for rule in [DraftRule::Match, DraftRule::Rejection] {
+        let drafting = builder().draft_model(draft.clone(), 3).draft_rule(rule);
+        let mut drafting = drafting.build().unwrap();
+        assert_eq!(run(&mut drafting, prompt, &sampled).outputs, outputs);
+    }
+    let searched = request.clone().n(3).use_beam_search(true);
+    outputs.extend(run(&mut plain, prompt, &searched).outputs);
+    outputs
 }
 
 #[track_caller]

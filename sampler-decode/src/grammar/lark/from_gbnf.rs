@@ -101,7 +101,7 @@ impl Writer {
 }
 
 /// Lark's strings are JSON's, but for one more character that must be escaped.
-fn quote(text: &str) -> String {
+pub(super) fn quote(text: &str) -> String {
     Value::from(text).to_string().replace('\x7f', "\\u007f")
 }
 

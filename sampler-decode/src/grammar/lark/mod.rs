@@ -15,7 +15,8 @@ use super::regex::RegexPricer;
 use super::schema;
 use super::vocabulary::Vocabulary;
 use super::work::{Meter, for_bytes};
-use crate::{Error, JsonSchema, Result};
+use crate::{Error, JsonSchema, Result, Tag};
+use from_gbnf::quote;
 use lexer::Word;
 use outline::Outline;
 
@@ -41,8 +42,40 @@ pub(super) fn from_regex(regex: &str) -> Result<String> {
     })
 }
 
+/// One terminal, so that the lexer need not give back part of a longer option.
+pub(super) fn from_choice(options: &[String]) -> String {
+    let options: Vec<_> = options.iter().map(|option| quote(option)).collect();
+    format!("start: CHOICE\nCHOICE: {}\n", options.join(" | "))
+}
+
+/// Prepares the grammar whose sentence is any one of the tags.
+pub(super) fn prepare_tags(
+    tags: &[Tag],
+    vocabulary: &Vocabulary,
+    meter: &mut Meter,
+) -> Result<Source> {
+    let names: Vec<_> = (0..tags.len()).map(|index| format!("tag{index}")).collect();
+    let mut lark = format!("start: {}\n", names.join(" | "));
+    for (name, tag) in names.iter().zip(tags) {
+        let (begin, end) = (quote(&tag.begin), quote(&tag.end));
+        let end = if tag.end.is_empty() { "" } else { &end };
+        lark += &format!("{name}: {begin} {name}_value {end}\n{name}_value: %json {{}}\n");
+    }
+    prepare_with(&lark, tags.iter().map(|tag| &tag.schema), vocabulary, meter)
+}
+
 /// Charges for compiling a grammar, and prepares each schema in it as a lone one would be.
 pub(super) fn prepare(lark: &str, vocabulary: &Vocabulary, meter: &mut Meter) -> Result<Source> {
+    prepare_with(lark, std::iter::empty(), vocabulary, meter)
+}
+
+/// `schemas` take the places of those in the text, which cannot have options.
+fn prepare_with<'a>(
+    lark: &str,
+    mut schemas: impl Iterator<Item = &'a JsonSchema>,
+    vocabulary: &Vocabulary,
+    meter: &mut Meter,
+) -> Result<Source> {
     meter.charge_each(lark.len(), PER_BYTE)?;
     let mut source = Source::default();
     let (mut text, mut copied, mut open) = (String::new(), 0, 0);
@@ -85,7 +118,7 @@ pub(super) fn prepare(lark: &str, vocabulary: &Vocabulary, meter: &mut Meter) ->
             Word::Directive("%llguidance", _) => meter.charge_each(len, PER_BYTE_OF_JSON)?,
             Word::Directive("%json", value) => {
                 let inner = JsonSchema::new(*value.take().unwrap_or_default());
-                let inner = schema::prepare(&inner, meter)?;
+                let inner = schema::prepare(schemas.next().unwrap_or(&inner), meter)?;
                 let json = inner.schema.to_string();
                 meter.charge_each(json.len(), PER_BYTE_OF_JSON)?;
                 // Line breaks are kept, so that later faults keep their line numbers.
