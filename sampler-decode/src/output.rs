@@ -63,7 +63,7 @@ pub struct Delta {
     pub token_ids: Vec<u32>,
     /// The new text, which may lag behind the tokens.
     pub text: String,
-    /// One entry for each new token, under `logprobs`.
+    /// One entry for each new token, under `logprobs` or `logprob_token_ids`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<TokenLogprobs>>,
     /// Set in an output's last delta.
@@ -129,7 +129,7 @@ pub struct CompletionOutput {
     /// NaN, or `null` in JSON, if the request turned `return_cumulative_logprob` off and needed no
     /// logprobs otherwise.
     pub cumulative_logprob: f64,
-    /// Under `logprobs`, one entry for each generated id.
+    /// Under `logprobs` or `logprob_token_ids`, one entry for each generated id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<TokenLogprobs>>,
     /// Under `count_kept`, how many tokens the filters kept for each generated id.
@@ -169,7 +169,8 @@ pub enum StopReason {
     Token(u32),
 }
 
-/// The log-probabilities at one position. In JSON: `{"id", "logprob", "rank", "bytes", "top": [..]}`.
+/// The log-probabilities at one position. In JSON: `{"id", "logprob", "rank", "bytes", "top": [..]}`,
+/// and under `logprob_token_ids` also `"named": [{"id", "logprob", "bytes"}]`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TokenLogprobs {
@@ -177,6 +178,9 @@ pub struct TokenLogprobs {
     pub token: TokenLogprob,
     /// The likeliest tokens, best first, which may or may not include it.
     pub top: Vec<TokenLogprob>,
+    /// Each of `logprob_token_ids` with its logprob. For a token without a chance that is -inf, or
+    /// `null` in JSON.
+    pub named: Vec<(u32, f32)>,
     bytes: TokenBytes,
 }
 
@@ -188,8 +192,12 @@ impl TokenLogprobs {
     }
 
     pub(crate) fn new(token: TokenLogprob, top: Vec<TokenLogprob>) -> Self {
-        let bytes = TokenBytes::default();
-        Self { token, top, bytes }
+        Self {
+            token,
+            top,
+            named: Vec::new(),
+            bytes: TokenBytes::default(),
+        }
     }
 
     /// Gives entries their bytes, as they leave the generator.
@@ -203,30 +211,43 @@ impl TokenLogprobs {
     /// `draw` comes from scoring, or from a slot whose parameters set `logprobs`.
     pub(crate) fn of(draw: Draw) -> Self {
         let token = draw.logprob().expect("logprobs were asked for");
-        Self::new(token, draw.top().collect())
+        Self {
+            named: draw.named_logprobs().collect(),
+            ..Self::new(token, draw.top().collect())
+        }
     }
 }
 
 impl Serialize for TokenLogprobs {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
+        #[derive(Default, Serialize)]
         struct Entry<'a> {
             id: u32,
             logprob: f32,
-            rank: u32,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            rank: Option<u32>,
             bytes: &'a [u8],
             #[serde(skip_serializing_if = "Option::is_none")]
             top: Option<Vec<Entry<'a>>>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            named: Vec<Entry<'a>>,
         }
-        let entry = |token: &TokenLogprob, top| Entry {
-            id: token.id,
-            logprob: token.logprob,
-            rank: token.rank,
-            bytes: self.bytes(token),
-            top,
+        let named = |&(id, logprob): &(u32, f32)| Entry {
+            id,
+            logprob,
+            bytes: self.bytes.of(id),
+            ..Entry::default()
         };
-        let top = self.top.iter().map(|token| entry(token, None)).collect();
-        entry(&self.token, Some(top)).serialize(serializer)
+        let ranked = |token: &TokenLogprob| Entry {
+            rank: Some(token.rank),
+            ..named(&(token.id, token.logprob))
+        };
+        let entry = Entry {
+            top: Some(self.top.iter().map(ranked).collect()),
+            named: self.named.iter().map(named).collect(),
+            ..ranked(&self.token)
+        };
+        entry.serialize(serializer)
     }
 }
 

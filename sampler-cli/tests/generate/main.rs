@@ -10,6 +10,7 @@ mod hub;
 mod inputs;
 mod outputs;
 mod speculation;
+mod tools;
 mod transformers;
 
 use std::fs;

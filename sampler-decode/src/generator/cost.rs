@@ -37,6 +37,7 @@ impl Plan {
         let params = &self.params;
         TOKEN_BYTES
             + logprobs_bytes(params.logprobs)
+            + params.logprob_token_ids.len() * size_of::<(u32, f32)>()
             + usize::from(params.count_kept) * size_of::<usize>()
             + usize::from(params.return_generation_logits) * self.row_bytes()
             + usize::from(params.use_beam_search) * BEAM_TOKEN_BYTES

@@ -2,7 +2,7 @@
 //!
 //! A mask of one token would not do: a ban could leave nothing, and Mirostat would learn from it.
 
-use sampler_host::{Logits, LogprobsMode, RowError, SlotId, TokenLogprob};
+use sampler_host::{Logits, LogprobsMode, Pair, SlotId};
 
 use super::backend::Backend;
 use super::plan::Plan;
@@ -12,35 +12,52 @@ use crate::{Result, TokenLogprobs};
 /// Records a token in a slot, and reports what a draw from `row` would have with it.
 pub(super) fn choose(
     token: u32,
-    (row, slot): (usize, SlotId),
+    row: usize,
+    slot: SlotId,
     plan: &Plan,
     logits: Logits,
     backend: &mut Backend,
-) -> Result<Result<Choice, RowError>> {
+) -> Result<Choice> {
     let fields = plan.sampling.fields();
-    let mut logprobs = None;
-    if let Some(top) = fields.logprobs.map(|top| top as usize) {
-        let is_raw = fields.logprobs_mode == LogprobsMode::Raw;
-        let scores = backend.score(logits, row, &[token], if is_raw { top } else { 0 });
-        let mut scored = match scores?.remove(0) {
-            Ok(scored) => scored,
-            Err(error) => return Ok(Err(error)),
-        };
-        if !is_raw {
-            scored = certain(scored.token, top);
+    let named = &fields.logprob_token_ids;
+    let logprobs = match fields.logprobs.map(|top| top as usize) {
+        None => None,
+        Some(top) if fields.logprobs_mode == LogprobsMode::Raw => {
+            let mut scored = backend.score(logits, row, &[token], top)?.remove(0)?;
+            if !named.is_empty() {
+                scored.named = named_logprobs(row, slot, logits, backend)?;
+            }
+            Some(scored)
         }
-        logprobs = Some(scored);
-    }
+        // In the processed distribution a forced token stands alone. Scoring checks the row.
+        Some(top) => {
+            let mut certain = backend.score(logits, row, &[token], 0)?.remove(0)?.token;
+            (certain.logprob, certain.rank) = (0.0, 1);
+            let mut scored = TokenLogprobs::new(certain, vec![certain; top.min(1)]);
+            let logprob = |id| if id == token { 0.0 } else { f32::NEG_INFINITY };
+            scored.named = named.iter().map(|&id| (id, logprob(id))).collect();
+            Some(scored)
+        }
+    };
     backend.call(|sampler| sampler.push(slot, token))?;
-    Ok(Ok(Choice {
+    Ok(Choice {
         token,
         logprobs,
         kept: Some(1),
-    }))
+    })
 }
 
-/// In the processed distribution a forced token stands alone.
-fn certain(mut token: TokenLogprob, top: usize) -> TokenLogprobs {
-    (token.logprob, token.rank) = (0.0, 1);
-    TokenLogprobs::new(token, vec![token; top.min(1)])
+/// Scoring takes a pass over the row for each token. A draw that is taken back takes one for all.
+fn named_logprobs(
+    row: usize,
+    slot: SlotId,
+    logits: Logits,
+    backend: &mut Backend,
+) -> Result<Vec<(u32, f32)>> {
+    backend.call(|sampler| {
+        let draw = sampler.sample(logits, &[Pair::new(row, slot)])?.get(0)?;
+        let named = draw.named_logprobs().collect();
+        sampler.roll_back(slot, 1)?;
+        Ok(named)
+    })
 }

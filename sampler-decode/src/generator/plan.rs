@@ -12,7 +12,8 @@ const FIRST_CANDIDATES: usize = 32;
 
 /// What stays the same while a request runs.
 pub(super) struct Plan {
-    /// With `max_tokens` lowered to what the context has room for.
+    /// With `max_tokens` lowered to what the context has room for, and `logprobs` set if
+    /// `logprob_token_ids` is.
     pub params: GenerationParams,
     /// What the outputs continue: the prompt, or what an encoder made of it.
     pub prompt: Vec<u32>,
@@ -38,6 +39,10 @@ impl Plan {
     pub fn new(params: &GenerationParams, setup: &Setup, budget: Budget) -> Result<Self> {
         budget.check_rows(params.sequences())?;
         budget.check_bad_bytes(params.bad.iter().map(String::len).sum())?;
+        let mut params = params.clone();
+        if !params.logprob_token_ids.is_empty() {
+            params.logprobs.get_or_insert(0);
+        }
         let mut end_ids = params.end_ids(&setup.info.end_ids);
         let pad_id = params.pad_id.or(end_ids.first().copied());
         let banned_ends = end_ids.iter().copied().filter(|_| params.ban_eos);
@@ -48,15 +53,15 @@ impl Plan {
         let batched_processor =
             (setup.batched_processor.clone()).filter(|_| params.apply_batched_logits_processor);
         let is_processed = batched_processor.is_some() || !params.logits_processor.is_empty();
-        let mut fields = sampling_fields(params, &end_ids, setup);
+        let mut fields = sampling_fields(&params, &end_ids, setup);
         fields.bad_token_ids.extend(banned_ends);
         fields.dry_breaker_ids = params.dry_breakers(&setup.tokenizer, setup.info.vocab_size)?;
         let (sampling, wide_sampling) = match params.use_beam_search {
-            true => beam_sampling(fields, params, end_ids.len(), is_processed)?,
+            true => beam_sampling(fields, &params, end_ids.len(), is_processed)?,
             false => (build(fields)?, None),
         };
         let mut plan = Self {
-            params: params.clone(),
+            params,
             prompt: Vec::new(),
             end_ids,
             pad_id,

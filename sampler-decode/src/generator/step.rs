@@ -8,7 +8,7 @@ use super::draw::draw;
 use super::request::Request;
 use super::turn::{Batch, Turn};
 use super::{beams, draft, forced, masks};
-use crate::Result;
+use crate::{Error, Result};
 
 /// The rows of prompts and lookahead in one call stay within this many budgets, however many
 /// requests want them.
@@ -110,7 +110,8 @@ fn read(request: &mut Request, turn: &Turn, logits: Logits, backend: &mut Backen
     Ok(())
 }
 
-/// Draws for every open turn, exactly as plain decoding would. Returns whether there was any.
+/// Draws or forces a token for every open turn, exactly as plain decoding would.
+/// Returns whether there was any.
 fn draw_round(batch: &mut Batch, logits: Logits, backend: &mut Backend) -> Result<bool> {
     // A branch whose next mask had to wait leaves the rest of its guesses unused.
     let can_draw = |turn: &&mut Turn| {
@@ -130,17 +131,19 @@ fn draw_round(batch: &mut Batch, logits: Logits, backend: &mut Backend) -> Resul
     if turns.is_empty() && forced_turns.is_empty() {
         return Ok(false);
     }
-    let mut choices = draw(batch.requests, &turns, logits, backend)?;
+    let drawn = draw(batch.requests, &turns, logits, backend)?;
+    let mut choices: Vec<_> = drawn.into_iter().map(|choice| Ok(choice?)).collect();
     for (turn, token) in forced_turns {
         let request = &batch.requests[turn.request];
-        let place = (turn.next_row(), request.branches[turn.branch].slot);
+        let (row, slot) = (turn.next_row(), request.branches[turn.branch].slot);
         choices.push(forced::choose(
             token,
-            place,
+            row,
+            slot,
             &request.plan,
             logits,
             backend,
-        )?);
+        ));
         turns.push(turn);
     }
     for (turn, choice) in turns.iter_mut().zip(choices) {
@@ -151,7 +154,7 @@ fn draw_round(batch: &mut Batch, logits: Logits, backend: &mut Backend) -> Resul
             }
             let offer = turn.offer.insert(Vec::new());
             // A beam that allows no token offers none, and dies out.
-            if matches!(choice, Err(RowError::NothingAllowed)) {
+            if matches!(choice, Err(Error::Row(RowError::NothingAllowed))) {
                 return Ok(());
             }
             offer.extend(

@@ -24,6 +24,7 @@ mod refusals;
 #[cfg(feature = "guided")]
 mod schemas;
 mod speculation;
+mod step_fields;
 mod stops;
 mod toy;
 #[cfg(feature = "guided")]
