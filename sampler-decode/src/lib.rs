@@ -53,6 +53,10 @@ pub use text::{Detokenizer, Piece, StopMatcher, Tokenizer};
 #[doc = include_str!("../../docs/generation.md")]
 struct Manual;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tools.md")]
+struct Tools;
+
 #[cfg(all(doctest, feature = "guided"))]
 #[doc = include_str!("../../docs/grammars.md")]
 struct Grammars;

@@ -46,9 +46,9 @@ fn a_triggered_call_parses() {
     let tags = json!({"structural_tag": {"structures": [tag], "triggers": ["<function="]}});
     let lark = json!({"grammar": format!("start: \"<function=weather>\" call \"</function>\"\ncall: %json {schema}")});
     for (params, goes_on) in [
-        (json!({"max_tokens": 32, "guided_decoding": tags}), true),
+        (json!({"max_tokens": 40, "guided_decoding": tags}), true),
         (
-            json!({"max_tokens": 32, "guided_decoding": lark, "grammar_triggers": ["<function="]}),
+            json!({"max_tokens": 40, "guided_decoding": lark, "grammar_triggers": ["<function="]}),
             false,
         ),
     ] {

@@ -143,6 +143,8 @@ impl FromJson for StructuralTags {
         }
         object.read("at_least_one", &mut tags.at_least_one)?;
         object.read("stop_after_first", &mut tags.stop_after_first)?;
+        // XGrammar writes this option even where it is unused.
+        (object.fields).retain(|key, value| key != "excludes" || *value != json!([]));
         object.finish(&["triggers", "tags", "at_least_one", "stop_after_first"])?;
         Ok(tags)
     }

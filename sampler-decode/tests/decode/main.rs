@@ -28,6 +28,8 @@ mod step_fields;
 mod stops;
 mod toy;
 #[cfg(feature = "guided")]
+mod trigger_limits;
+#[cfg(feature = "guided")]
 mod triggers;
 
 use std::ops::ControlFlow;
