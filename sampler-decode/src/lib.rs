@@ -3,7 +3,8 @@
 //! A [`Generator`] serves many requests at once, whole or streamed, on either back end of
 //! [`sampler_host`]. [`GenerationParams`] has every field of TensorRT-LLM's `SamplingParams`: stops,
 //! several outputs, beam search, grammars, lookahead, processors and logprobs. A [`Budget`] keeps
-//! one request from holding up the others.
+//! one request from holding up the others. A [`Dialect`] reads the request bodies of OpenAI, vLLM,
+//! llama.cpp and Ollama.
 //!
 //! An engine with a loop of its own can use the parts alone: [`StopMatcher`], [`Detokenizer`],
 //! [`BeamSearch`], and with the feature `guided`, `GrammarCompiler`.
@@ -16,6 +17,7 @@
 
 mod beam;
 mod budget;
+mod dialect;
 mod error;
 mod generator;
 #[cfg_attr(not(feature = "guided"), path = "grammar/absent.rs")]
@@ -30,6 +32,7 @@ mod text;
 
 pub use beam::{Beam, BeamSearch, Candidate, Extended};
 pub use budget::Budget;
+pub use dialect::{BodyReader, Dialect, RequestBody};
 pub use error::{Error, Result};
 pub use generator::{DraftRule, Generator, GeneratorBuilder, PreparedRequest, Preparer, Prompt};
 #[cfg(feature = "guided")]
@@ -54,3 +57,7 @@ struct Manual;
 #[cfg(all(doctest, feature = "guided"))]
 #[doc = include_str!("../../docs/grammars.md")]
 struct Grammars;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/dialects.md")]
+struct Dialects;

@@ -16,6 +16,9 @@ pub const MAX_STRINGS: usize = 1024;
 /// The longest string in `stop` or `bad`, in bytes.
 pub const MAX_STRING_BYTES: usize = 4096;
 
+/// The most text by which a llama.cpp body's `logit_bias` names tokens, in bytes.
+pub const MAX_BIAS_TEXT_BYTES: usize = 64 << 10;
+
 /// The longest grammar, regular expression or JSON schema, in bytes.
 pub const MAX_GRAMMAR_BYTES: usize = 1 << 20;
 

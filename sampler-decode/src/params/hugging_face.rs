@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::GenerationParams;
 use super::json::{FromJson, is_like_a_parameter, mismatch};
+use super::{GenerationParams, refuse_any};
 use crate::{Error, Result};
 
 type Fields = Map<String, Value>;
@@ -20,12 +20,14 @@ const MARKERS: [&str; 5] = [
     "pad_token_id",
 ];
 
-/// These describe the model or transformers' own machinery, not a request.
+/// These describe the model or transformers' own machinery, not a request. [`translate_lengths`] has
+/// read the two lengths before they are skipped.
 const SKIPPED: &[&str] = &[
     "_commit_hash",
     "bos_token_id",
     "decoder_start_token_id",
     "max_length",
+    "min_length",
     "use_cache",
     "cache_implementation",
     "cache_config",
@@ -52,11 +54,7 @@ const RENAMED: [(&str, &str); 7] = [
 
 /// Options that have no counterpart, each with the value that turns it off. `false` counts as 0.
 const UNSUPPORTED: &[(&str, f64)] = &[
-    ("min_length", 0.0),
     ("max_time", 0.0),
-    ("typical_p", 1.0),
-    ("epsilon_cutoff", 0.0),
-    ("eta_cutoff", 0.0),
     ("penalty_alpha", 0.0),
     ("guidance_scale", 1.0),
     ("num_beam_groups", 1.0),
@@ -66,8 +64,6 @@ const UNSUPPORTED: &[(&str, f64)] = &[
     ("renormalize_logits", 0.0),
     ("remove_invalid_values", 0.0),
     ("token_healing", 0.0),
-    ("forced_bos_token_id", NEVER_OFF),
-    ("forced_eos_token_id", NEVER_OFF),
     ("forced_decoder_ids", NEVER_OFF),
     ("begin_suppress_tokens", NEVER_OFF),
     ("sequence_bias", NEVER_OFF),
@@ -129,11 +125,34 @@ pub(super) fn take_unsupported(fields: &mut Fields) -> Vec<Error> {
 /// Rewrites a config that is about to be laid over `params`.
 pub(super) fn translate(fields: &mut Fields, params: &mut GenerationParams) -> Result<()> {
     let is_signed = is_signed(fields);
+    translate_names(fields)?;
+    translate_strategy(fields, is_signed, params)
+}
+
+/// Servers take a config's values as defaults, but leave the choice of a strategy to each request.
+pub(super) fn translate_without_strategy(fields: &mut Fields) -> Result<()> {
+    translate_names(fields)?;
+    for name in [
+        "do_sample",
+        "num_beams",
+        "length_penalty",
+        "early_stopping",
+        "n",
+    ] {
+        fields.remove(name);
+    }
+    Ok(())
+}
+
+fn translate_names(fields: &mut Fields) -> Result<()> {
     for name in own_keys(fields) {
         fields.remove(&name);
     }
-    let is_skipped = |name: &str| SKIPPED.contains(&name) || SIGNATURES.contains(&name);
-    fields.retain(|name, value| !value.is_null() && !is_skipped(name));
+    fields.retain(|_, value| !value.is_null());
+    translate_lengths(fields)?;
+    fields.retain(|name, _| {
+        !SKIPPED.contains(&name.as_str()) && !SIGNATURES.contains(&name.as_str())
+    });
     // Older files write "no padding token" as this id.
     fields.retain(|name, value| name != "pad_token_id" || *value != -1);
     for (theirs, ours) in RENAMED {
@@ -141,11 +160,43 @@ pub(super) fn translate(fields: &mut Fields, params: &mut GenerationParams) -> R
             put(fields, theirs, ours, value)?;
         }
     }
-    translate_end_ids(fields)?;
-    translate_strategy(fields, is_signed, params)
+    translate_end_ids(fields)
+}
+
+/// `min_length` and `max_length` count what the decoder has read, which is known only if that is
+/// its one start token. They give way to `min_new_tokens` and `max_new_tokens`.
+fn translate_lengths(fields: &mut Fields) -> Result<()> {
+    let least = take::<usize>(fields, "min_length")?.filter(|&least| least > 0);
+    if !fields.contains_key("decoder_start_token_id") {
+        let problem =
+            "of transformers counts the prompt, and is not supported; give `min_new_tokens`";
+        let is_needed = least.is_some() && !fields.contains_key("min_new_tokens");
+        return refuse_any(&[("min_length", is_needed)], problem);
+    }
+    // By itself, `max_length` is usually just the size of the model's context.
+    let most = match least.is_some() || fields.contains_key("forced_eos_token_id") {
+        true => take::<usize>(fields, "max_length")?,
+        false => None,
+    };
+    for (length, newer, ours) in [
+        (least, "min_new_tokens", "min_tokens"),
+        (most, "max_new_tokens", "max_tokens"),
+    ] {
+        if let Some(length) = length.filter(|_| !fields.contains_key(newer)) {
+            fields
+                .entry(ours)
+                .or_insert(length.saturating_sub(1).into());
+        }
+    }
+    Ok(())
 }
 
 fn translate_end_ids(fields: &mut Fields) -> Result<()> {
+    // transformers gives all of a list the same logit, so that a greedy draw takes the lowest id.
+    let name = "forced_eos_token_id";
+    if let Some(id) = take::<Vec<u32>>(fields, name)?.into_iter().flatten().min() {
+        fields.insert(name.into(), id.into());
+    }
     let name = "eos_token_id";
     let ids = take::<Vec<u32>>(fields, name)?.unwrap_or_default();
     if let [first, others @ ..] = &ids[..] {

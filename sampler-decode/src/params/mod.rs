@@ -12,6 +12,7 @@ mod trigger;
 
 pub(crate) use check::{check_range, refuse_any};
 pub use guided::{GuidedDecoding, JsonSchema};
+pub(crate) use json::{FromJson, mismatch, object_of, refuse_all};
 pub use lookahead::LookaheadConfig;
 pub use tags::{StructuralTags, Tag};
 pub use trigger::Trigger;

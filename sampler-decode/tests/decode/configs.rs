@@ -62,6 +62,32 @@ fn a_generation_config_reads_like_a_clean_file() {
             json!({}),
         ),
         (
+            json!({"do_sample": true, "typical_p": 0.9, "epsilon_cutoff": 3e-4, "eta_cutoff": 2e-3}),
+            json!({"temperature": 1, "typical_p": 0.9, "epsilon_cutoff": 3e-4, "eta_cutoff": 2e-3}),
+        ),
+        // facebook/bart-large-cnn's. Its lengths count the decoder's start token.
+        (
+            json!({
+                "_from_model_config": true, "bos_token_id": 0, "decoder_start_token_id": 2,
+                "early_stopping": true, "eos_token_id": 2, "forced_bos_token_id": 0,
+                "forced_eos_token_id": 2, "length_penalty": 2.0, "max_length": 142, "min_length": 56,
+                "no_repeat_ngram_size": 3, "num_beams": 4, "pad_token_id": 1,
+                "transformers_version": "4.27.0.dev0",
+            }),
+            json!({
+                "use_beam_search": true, "best_of": 4, "length_penalty": 2, "early_stopping": 1,
+                "end_id": 2, "pad_id": 1, "forced_bos_token_id": 0, "forced_eos_token_id": 2,
+                "max_tokens": 141, "min_tokens": 55, "no_repeat_ngram_size": 3,
+            }),
+        ),
+        (
+            json!({
+                "bos_token_id": 0, "decoder_start_token_id": 2, "forced_eos_token_id": [5, 3],
+                "max_length": 142, "max_new_tokens": 9, "min_length": 56, "min_new_tokens": 4,
+            }),
+            json!({"forced_eos_token_id": 3, "max_tokens": 9, "min_tokens": 4}),
+        ),
+        (
             json!({"num_beams": 4, "top_k": 50, "early_stopping": "never"}),
             json!({"use_beam_search": true, "best_of": 4, "length_penalty": 1, "early_stopping": 2}),
         ),
@@ -74,8 +100,12 @@ fn a_generation_config_reads_like_a_clean_file() {
     }
     for (theirs, words) in [
         (
-            json!({"do_sample": true, "typical_p": 0.9}),
-            "`typical_p` of transformers",
+            json!({"do_sample": true, "top_h": 0.9}),
+            "`top_h` of transformers",
+        ),
+        (
+            json!({"do_sample": true, "min_length": 9}),
+            "give `min_new_tokens`",
         ),
         (json!({"do_sample": true, "num_beams": 2}), "`do_sample`"),
         (
@@ -193,7 +223,7 @@ fn a_models_own_keys_are_passed_over_and_listed() {
     for (config, key) in [
         (json!({"chat_format": "raw"}), "chat_format"),
         (json!({"do_sample": true, "num_beam": 2}), "num_beam"),
-        (json!({"pad_token_id": 0, "mirostat": 2}), "mirostat"),
+        (json!({"pad_token_id": 0, "top_a": 0.2}), "top_a"),
         (json!({"pad_token_id": 0, "n_predict": 2}), "n_predict"),
         (
             json!({"transformers_version": "4", "dola_layers": "high"}),
@@ -208,14 +238,14 @@ fn a_models_own_keys_are_passed_over_and_listed() {
 #[test]
 fn every_bad_key_is_named_at_once() {
     let config = json!({
-        "do_sample": true, "typical_p": 0.9, "eta_cutoff": 0.1, "forced_eos_token_id": 2,
+        "do_sample": true, "top_h": 0.9, "penalty_alpha": 0.1, "sequence_bias": [],
         "temprature": 1, "top_k": "many",
     });
     let message = message(config);
     for key in [
-        "typical_p",
-        "eta_cutoff",
-        "forced_eos_token_id",
+        "top_h",
+        "penalty_alpha",
+        "sequence_bias",
         "temprature",
         "top_k",
     ] {
@@ -265,6 +295,14 @@ fn a_spelling_with_one_meaning_is_read() {
         ),
         (beams(json!(false)), beams(json!(0))),
         (beams(json!("never")), beams(json!(2))),
+        (
+            json!({"dry_penalty_last_n": -1}),
+            json!({"dry_penalty_last_n": u32::MAX}),
+        ),
+        (
+            json!({"top_a": 0, "tfs_z": 1, "adaptive_target": -1}),
+            json!({}),
+        ),
         (json!({"logit_bias": []}), json!({})),
         (
             json!({"logit_bias": [[5, -1.5]]}),
@@ -300,8 +338,9 @@ fn a_hint_is_the_real_counterpart_or_is_left_out() {
         ("grammar", "; the nearest is `guided_decoding.grammar`"),
         ("top_logprobs", "; the nearest is `logprobs`"),
         ("repeat_last_n", "; the nearest is `penalty_last_n`"),
-        ("top_a", ""),
-        ("typ_p", ""),
+        ("typ_p", "; the nearest is `typical_p`"),
+        ("top_a", ": top-a is not supported"),
+        ("adaptive_target", ": adaptive-p is not supported"),
         ("stream", ""),
         ("model", ""),
         ("k", ""),
@@ -324,6 +363,8 @@ fn a_message_is_true_of_the_request() {
             json!({"n": 2, "temperature": 1, "top_k": 1}),
             "since `top_k` 1 is greedy",
         ),
+        (json!({"mirostat": 1}), "Mirostat 1 is not supported"),
+        (json!({"samplers": ["adaptive_p"]}), "adaptive_p"),
         (json!({"n": 2}), "set `temperature`"),
         (json!({"max_tokens": -1}), "must be 1 or more, not -1"),
         (json!({"n": -1}), "`n` cannot be -1, which is negative"),

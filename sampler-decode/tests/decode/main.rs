@@ -5,6 +5,7 @@ mod beams;
 mod configs;
 #[cfg(feature = "cuda")]
 mod device;
+mod dialects;
 mod endings;
 #[cfg(feature = "guided")]
 mod gbnf;

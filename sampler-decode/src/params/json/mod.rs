@@ -4,10 +4,11 @@ mod names;
 mod value;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub(super) use names::{is_like_a_parameter, unknown_field};
-pub(super) use value::{FromJson, mismatch, read};
+pub(super) use value::read;
+pub(crate) use value::{FromJson, mismatch};
 
 use super::{GenerationParams, hugging_face};
 use crate::{Error, LogitsProcessor, Result};
@@ -65,9 +66,8 @@ impl GenerationParams {
     /// [`Error::Param`] names every key that is unknown or unsupported, or whose value has the wrong
     /// type. [`Error::Json`] means that the value is no object. An error changes nothing.
     pub fn update(&mut self, value: Value) -> Result<()> {
-        let Value::Object(mut fields) = value else {
-            return Err(Error::Json(format!("found {}", excerpt(&value))));
-        };
+        let mut fields = object_of(value)?;
+        fields.retain(|name, value| !names::is_lacking_but_off(name, value));
         let (mut updated, mut refusals) = (self.clone(), Vec::new());
         if hugging_face::is_config(&fields) {
             refusals.extend(hugging_face::take_unsupported(&mut fields));
@@ -83,12 +83,7 @@ impl GenerationParams {
         if fields.get("end_id").is_some_and(|id| !id.is_null()) {
             updated.more_end_ids.clear();
         }
-        let set = |(name, value): (String, Value)| {
-            let value = value::respell(&name, value);
-            value
-                .and_then(|value| updated.set_from_json(&name, value))
-                .err()
-        };
+        let set = |(name, value): (String, Value)| updated.set_field(&name, value).err();
         refuse_all(
             refusals
                 .into_iter()
@@ -96,6 +91,22 @@ impl GenerationParams {
         )?;
         *self = updated;
         Ok(())
+    }
+
+    /// Sets one field, unless the value is `null`.
+    pub(crate) fn set_field(&mut self, name: &str, value: Value) -> Result<()> {
+        self.set_from_json(name, value::respell(name, value)?)
+    }
+
+    /// A model's defaults for the requests to a server, as an object that `update` is sure to take.
+    pub(crate) fn as_defaults(value: Value) -> Result<Map<String, Value>> {
+        let mut fields = object_of(value)?;
+        if hugging_face::is_config(&fields) {
+            refuse_all(hugging_face::take_unsupported(&mut fields).into_iter())?;
+            hugging_face::translate_without_strategy(&mut fields)?;
+        }
+        Self::default().update(fields.clone().into())?;
+        Ok(fields)
     }
 
     /// The keys that [`update`](Self::update) passes over in a `generation_config.json`, because
@@ -117,8 +128,15 @@ impl GenerationParams {
     }
 }
 
+pub(crate) fn object_of(value: Value) -> Result<Map<String, Value>> {
+    match value {
+        Value::Object(fields) => Ok(fields),
+        other => Err(Error::Json(format!("found {}", excerpt(&other)))),
+    }
+}
+
 /// One error for all the refusals, under the first one's field, so that a file is mended in one go.
-fn refuse_all(mut refusals: impl Iterator<Item = Error>) -> Result<()> {
+pub(crate) fn refuse_all(mut refusals: impl Iterator<Item = Error>) -> Result<()> {
     let (field, mut problem) = match refusals.next() {
         None => return Ok(()),
         Some(Error::Param { field, problem }) => (field, problem),

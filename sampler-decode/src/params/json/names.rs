@@ -1,10 +1,12 @@
 //! What a user may have meant by a name that is no parameter. A wrong hint is worse than none.
 
+use serde_json::Value;
+
 use super::excerpt;
 use crate::Error;
 
 /// Our name for an option, and the names that other engines give it.
-const COUNTERPARTS: [(&str, &[&str]); 21] = [
+const COUNTERPARTS: &[(&str, &[&str])] = &[
     (
         "max_tokens",
         &[
@@ -41,34 +43,56 @@ const COUNTERPARTS: [(&str, &[&str]); 21] = [
     ),
     ("guided_decoding.json_object", &["json_object"]),
     ("guided_decoding.regex", &["regex", "guided_regex"]),
+    ("guided_decoding.choice", &["choice", "guided_choice"]),
+    ("guided_decoding.structural_tag", &["structural_tag"]),
     (
         "guided_decoding",
-        &["response_format", "structured_outputs", "guided_choice"],
+        &["response_format", "structured_outputs"],
+    ),
+    ("typical_p", &["typ_p", "typical"]),
+    ("top_n_sigma", &["nsigma"]),
+    ("temperature_last", &["temp_last"]),
+    ("samplers", &["sampler_order", "sampler_priority"]),
+    ("mirostat", &["mirostat_mode"]),
+    ("mirostat_tau", &["mirostat_ent"]),
+    ("mirostat_eta", &["mirostat_lr"]),
+    ("dry_penalty_last_n", &["dry_range"]),
+    (
+        "reasoning_budget_tokens",
+        &[
+            "thinking_token_budget",
+            "thinking_budget_tokens",
+            "thinking_budget",
+        ],
     ),
 ];
 
-/// How the names begin of other engines' options that we lack. Some look like misspellings of ours.
-const LACKING: [&str; 12] = [
-    "top_a",
-    "top_h",
-    "top_n",
-    "typ_p",
-    "typical",
-    "tfs",
-    "min_keep",
-    "mirostat",
-    "dry_",
-    "xtc_",
-    "dynatemp_",
-    "allowed_token",
+type IsOff = fn(f64) -> bool;
+
+/// The options of other engines' samplers that we lack, each with its sampler's name and the values
+/// that turn it off. Some look like misspellings of ours.
+const LACKING: [(&str, &str, IsOff); 8] = [
+    ("adaptive_target", "adaptive-p", |target| target < 0.0),
+    ("adaptive_decay", "adaptive-p", |_| true),
+    ("top_a", "top-a", |a| a == 0.0),
+    ("top_h", "top-h", |_| false),
+    ("tfs", "tail-free sampling", |z| z == 1.0),
+    ("tfs_z", "tail-free sampling", |z| z == 1.0),
+    ("smoothing_factor", "quadratic sampling", |factor| {
+        factor == 0.0
+    }),
+    ("p_less", "p-less sampling", |on| on == 0.0),
 ];
 
 /// The refusal of `name`, which is not among the `known` keys of the object `parent`.
 pub(in crate::params) fn unknown_field(parent: &str, name: &str, known: &[&str]) -> Error {
     let name = excerpt(&name);
     let field = format!("{parent}{}", name.escape_debug());
+    if let Some((sampler, _)) = lacking(&name).filter(|_| parent.is_empty()) {
+        let problem = format_args!("is not a parameter: {sampler} is not supported");
+        return Error::param(field, problem);
+    }
     let meant = match parent {
-        "" if is_lacking(&name) => None,
         "" => counterpart(&name).or_else(|| misspelt(&name, known)),
         _ => misspelt(&name, known),
     };
@@ -83,11 +107,20 @@ pub(in crate::params) fn unknown_field(parent: &str, name: &str, known: &[&str])
 
 /// Whether `name` is another engine's option, or one of the `known` names misspelt.
 pub(in crate::params) fn is_like_a_parameter(name: &str, known: &[&str]) -> bool {
-    is_lacking(name) || counterpart(name).is_some() || misspelt(&excerpt(&name), known).is_some()
+    lacking(name).is_some()
+        || counterpart(name).is_some()
+        || misspelt(&excerpt(&name), known).is_some()
 }
 
-fn is_lacking(name: &str) -> bool {
-    LACKING.iter().any(|start| name.starts_with(start))
+/// Whether this is an option that we lack, with a value that does nothing. `false` counts as 0.
+pub(super) fn is_lacking_but_off(name: &str, value: &Value) -> bool {
+    let number = value.as_f64().or(value.as_bool().map(f64::from));
+    lacking(name).is_some_and(|(_, is_off)| value.is_null() || number.is_some_and(is_off))
+}
+
+fn lacking(name: &str) -> Option<(&'static str, IsOff)> {
+    let found = LACKING.iter().find(|(option, ..)| *option == name);
+    found.map(|&(_, sampler, is_off)| (sampler, is_off))
 }
 
 fn counterpart(name: &str) -> Option<&'static str> {

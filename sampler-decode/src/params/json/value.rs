@@ -11,7 +11,7 @@ use super::{excerpt, is_minus_one};
 use crate::{Error, LogitsProcessor, Result};
 
 /// The type of a parameter.
-pub(in crate::params) trait FromJson: Sized {
+pub(crate) trait FromJson: Sized {
     fn from_json(name: &str, value: Value) -> Result<Self>;
 }
 
@@ -23,7 +23,7 @@ pub(in crate::params) fn read<T: FromJson>(field: &mut T, name: &str, value: Val
     Ok(())
 }
 
-pub(in crate::params) fn mismatch(name: &str, value: &Value, expected: &str) -> Error {
+pub(crate) fn mismatch(name: &str, value: &Value, expected: &str) -> Error {
     let problem = format_args!("must be {expected}, not {}", excerpt(value));
     Error::param(name, problem)
 }
@@ -32,7 +32,7 @@ pub(in crate::params) fn mismatch(name: &str, value: &Value, expected: &str) -> 
 pub(super) fn respell(name: &str, value: Value) -> Result<Value> {
     Ok(match (name, value) {
         ("top_k", value) if is_minus_one(&value) => json!(0),
-        ("penalty_last_n", value) if is_minus_one(&value) => json!(u32::MAX),
+        ("penalty_last_n" | "dry_penalty_last_n", value) if is_minus_one(&value) => json!(u32::MAX),
         ("pad_id" | "top_p_reset_ids" | "reasoning_budget_tokens", value)
             if is_minus_one(&value) =>
         {
