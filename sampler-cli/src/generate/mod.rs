@@ -1,17 +1,20 @@
 //! `sampler generate`: runs the decoding loop on a real model.
 
+mod body;
 mod guide;
 mod notes;
 mod printer;
 mod prompt;
 
 use anyhow::{Context, Result};
-use sampler_decode::{Budget, DraftRule, GenerationParams, Generator, Model, Tokenizer};
+use sampler_decode::{
+    BodyReader, Budget, DraftRule, GenerationParams, Generator, Model, Tokenizer,
+};
 use sampler_host::limits::MAX_DRAFT_LEN;
 
 use self::guide::GuideArgs;
 use self::printer::Printer;
-use self::prompt::PromptArgs;
+use self::prompt::{PromptArgs, Source};
 use crate::device::Device;
 use crate::failure::Failure;
 use crate::model::{Config, Llama, ModelFiles, chat};
@@ -59,11 +62,22 @@ pub struct GenerateArgs {
     #[command(flatten)]
     params: ParamsArgs,
     /// Generate at most this many tokens [default: 32]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = "Parameters")]
     max_tokens: Option<usize>,
     /// End at this string. May be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(help_heading = "Parameters")]
     stop: Vec<String>,
+    /// Close the model's reasoning after this many tokens
+    #[arg(long, value_name = "N", help_heading = "Parameters")]
+    reasoning_budget_tokens: Option<usize>,
+    /// The texts that the model writes around a call of one of a body's `tools`
+    #[arg(long, num_args = 2, value_names = ["OPEN", "CLOSE"], action = clap::ArgAction::Set)]
+    #[arg(requires = "dialect", help_heading = "Parameters")]
+    tool_call_markers: Vec<String>,
+    /// DRY sees no repetition across this text. May be repeated [default: a line break, `:`, `"` and `*`]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    dry_sequence_breaker: Vec<String>,
     #[command(flatten)]
     guide: GuideArgs,
     #[command(flatten)]
@@ -87,8 +101,9 @@ struct DraftArgs {
 
 pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
     let backend = args.device.backend()?;
-    let params = args.params()?;
-    let prompt = args.prompt.read()?;
+    // A request body may need the tokenizer. Other parameters are checked before any download.
+    let is_body = args.params.dialect.is_some();
+    let request = (!is_body).then(|| args.request(None)).transpose()?;
 
     // All that is small is read first, so that a mistake costs no download of weights.
     let model = Described::open(&args.model)?;
@@ -98,12 +113,10 @@ pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
         .as_deref()
         .map(Described::open)
         .transpose()?;
-    let prompt = match args.chat {
-        true => model.with_files(|files| chat::apply(files, args.system.as_deref(), &prompt))?,
-        false => prompt,
-    };
     let tokenizer =
         model.with_files(|files| Ok(Tokenizer::from_file(files.require("tokenizer.json")?)?))?;
+    let (params, source) = request.map_or_else(|| args.request(Some(&tokenizer)), Ok)?;
+    let prompt = model.with_files(|files| source.into_prompt(files))?;
 
     let model = model.load()?;
     let context = model.info().context_length;
@@ -142,14 +155,61 @@ pub fn run(args: &GenerateArgs) -> Result<(), Failure> {
 }
 
 impl GenerateArgs {
-    fn params(&self) -> Result<GenerationParams, Failure> {
+    fn request(
+        &self,
+        tokenizer: Option<&Tokenizer>,
+    ) -> Result<(GenerationParams, Source), Failure> {
         // A chat template writes the start token itself.
-        let mut params = GenerationParams::default().add_special_tokens(!self.chat);
-        self.params.apply_to(&mut params)?;
+        let defaults = GenerationParams::default().add_special_tokens(!self.chat);
+        let given = (self.params).read(defaults, |reader| self.tell(reader, tokenizer))?;
+        let mut params = self.with_flags(given.params)?;
+        let (Some(dialect), Some(mut rest)) = (self.params.dialect, given.rest) else {
+            return Ok((params, self.source(self.prompt.read()?)));
+        };
+        let source = match body::take_prompt(&mut rest, dialect)? {
+            Some(Source::Text(text)) if !self.prompt.is_given() => self.source(text),
+            Some(source) if !self.prompt.is_given() && self.system.is_none() => source,
+            Some(_) if !self.prompt.is_given() => {
+                return Err(Failure::usage("--system needs a prompt that is plain text"));
+            }
+            _ => self.source(self.prompt.read()?),
+        };
+        body::pass_over(rest)?;
+        if !given.keys.iter().any(|key| key == "add_special_tokens") {
+            params.add_special_tokens = !matches!(source, Source::Chat { .. });
+        }
+        Ok((params, source))
+    }
+
+    fn source(&self, text: String) -> Source {
+        match self.chat {
+            true => Source::chat(chat::conversation(self.system.as_deref(), &text)),
+            false => Source::Text(text),
+        }
+    }
+
+    /// Tells a reader of request bodies about the model.
+    fn tell(&self, mut reader: BodyReader, tokenizer: Option<&Tokenizer>) -> BodyReader {
+        if let Some(tokenizer) = tokenizer {
+            reader = reader.tokenizer(tokenizer.clone());
+        }
+        match &self.tool_call_markers[..] {
+            [open, close] => reader.tool_call_markers(open, close),
+            _ => reader,
+        }
+    }
+
+    /// Sets the fields whose flags only this command has, and checks the whole.
+    fn with_flags(&self, mut params: GenerationParams) -> Result<GenerationParams, Failure> {
         params.max_tokens = self.max_tokens.unwrap_or(params.max_tokens);
         if !self.stop.is_empty() {
             params.stop.clone_from(&self.stop);
         }
+        if !self.dry_sequence_breaker.is_empty() {
+            params.dry_sequence_breakers = Some(self.dry_sequence_breaker.clone());
+        }
+        let budget = self.reasoning_budget_tokens;
+        params.reasoning_budget_tokens = budget.or(params.reasoning_budget_tokens);
         if let Some(guide) = self.guide.read().map_err(Failure::Usage)? {
             params.guided_decoding = Some(guide);
         }

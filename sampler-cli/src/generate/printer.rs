@@ -18,6 +18,7 @@ impl<'a> Printer<'a> {
     pub fn new(params: &'a GenerationParams) -> Self {
         let json_only = [
             ("logprobs", params.logprobs.is_some()),
+            ("logprob_token_ids", !params.logprob_token_ids.is_empty()),
             ("prompt_logprobs", params.prompt_logprobs.is_some()),
             ("count_kept", params.count_kept),
             ("return_context_logits", params.return_context_logits),

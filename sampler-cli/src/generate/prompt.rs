@@ -4,13 +4,49 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use sampler_decode::Prompt;
 
 use crate::failure::Failure;
+use crate::model::ModelFiles;
+use crate::model::chat::{self, Conversation};
 use crate::text_file;
+
+/// A prompt before the model's chat template has been applied.
+#[derive(Debug, PartialEq)]
+pub enum Source {
+    Text(String),
+    Tokens(Vec<u32>),
+    Chat {
+        conversation: Conversation,
+        /// What the model's answer begins with.
+        begun: String,
+    },
+}
+
+impl Source {
+    pub fn chat(conversation: Conversation) -> Self {
+        let begun = String::new();
+        Self::Chat {
+            conversation,
+            begun,
+        }
+    }
+
+    pub fn into_prompt(self, files: &ModelFiles) -> anyhow::Result<Prompt> {
+        Ok(match self {
+            Self::Text(text) => text.into(),
+            Self::Tokens(ids) => ids.into(),
+            Self::Chat {
+                conversation,
+                begun,
+            } => (chat::apply(files, conversation)? + &begun).into(),
+        })
+    }
+}
 
 #[derive(Debug, clap::Args)]
 pub struct PromptArgs {
-    /// The text to continue, or with --chat to answer [default: standard input]
+    /// The text to continue, or with --chat to answer [default: a body's own, or standard input]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
     /// Read the prompt from this file, without its last line end; `-` is standard input
@@ -19,6 +55,10 @@ pub struct PromptArgs {
 }
 
 impl PromptArgs {
+    pub fn is_given(&self) -> bool {
+        self.prompt.is_some() || self.prompt_file.is_some()
+    }
+
     pub fn read(&self) -> Result<String, Failure> {
         let missing = "give --prompt TEXT or --prompt-file FILE, or pipe the prompt in";
         let prompt = match (&self.prompt, &self.prompt_file) {

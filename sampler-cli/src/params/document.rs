@@ -1,4 +1,4 @@
-//! The JSON object that `--params` gives or names.
+//! The JSON object that `--params` or `--model-defaults` gives or names.
 
 use std::fmt;
 use std::path::Path;
@@ -9,16 +9,16 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use super::Fields;
 use crate::{json_text, text_file};
 
-pub fn read(argument: &str) -> Result<Fields> {
+pub fn read(flag: &str, argument: &str) -> Result<Fields> {
     if let Some(path) = argument.strip_prefix('@') {
         return text_file::bytes(Path::new(path))
             .and_then(|bytes| parse(&bytes))
             .with_context(|| format!("cannot read the parameters in {path}"));
     }
     if argument.ends_with(".json") {
-        bail!("--params takes JSON; to read a file, write --params @{argument}");
+        bail!("{flag} takes JSON; to read a file, write {flag} @{argument}");
     }
-    parse(argument.as_bytes()).context("cannot read --params")
+    parse(argument.as_bytes()).with_context(|| format!("cannot read {flag}"))
 }
 
 fn parse(bytes: &[u8]) -> Result<Fields> {

@@ -1,101 +1,122 @@
 //! Parameters from `--params` and from flags.
 
 mod document;
+mod flags;
 mod one_draw;
 
-use sampler_decode::GenerationParams;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use sampler_decode::{BodyReader, Dialect, GenerationParams};
 use serde_json::{Map, Value, json};
 
+use self::flags::{FurtherFlags, UsualFlags};
 pub use self::one_draw::DrawArgs;
 use crate::failure::Failure;
 use crate::output;
 
 /// Parameters by name, before they are checked.
-type Fields = Map<String, Value>;
+pub type Fields = Map<String, Value>;
 
-/// `--params`, and the flags that set its common fields.
+/// `--params`, and the flags that set its fields.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Parameters")]
 pub struct ParamsArgs {
     /// A JSON object of parameters, or @FILE, which may be a generation_config.json. Flags override it
     #[arg(long, value_name = "JSON|@FILE")]
     params: Option<String>,
-    /// Divide the logits by this. With no temperature or filter, the likeliest token is picked
-    #[arg(long, value_name = "T", value_parser = finite, allow_negative_numbers = true)]
-    temperature: Option<f64>,
-    /// Keep the K likeliest tokens. 0 and -1 keep all
-    #[arg(long, value_name = "K", allow_negative_numbers = true)]
-    top_k: Option<i64>,
-    /// Keep the fewest likeliest tokens whose probabilities add up to P
-    #[arg(long, value_name = "P", value_parser = finite, allow_negative_numbers = true)]
-    top_p: Option<f64>,
-    /// Keep the tokens that are at least P times as likely as the likeliest
-    #[arg(long, value_name = "P", value_parser = finite, allow_negative_numbers = true)]
-    min_p: Option<f64>,
-    /// Fix the noise [default: 0]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    seed: Option<u64>,
-    /// Divide the positive logit of a token already seen by this, and multiply any other
-    #[arg(long, value_name = "X", value_parser = finite, allow_negative_numbers = true)]
-    repetition_penalty: Option<f64>,
-    /// Subtract this from the logit of a token already seen
-    #[arg(long, value_name = "X", value_parser = finite, allow_negative_numbers = true)]
-    presence_penalty: Option<f64>,
-    /// Subtract this from a token's logit for each time it was seen
-    #[arg(long, value_name = "X", value_parser = finite, allow_negative_numbers = true)]
-    frequency_penalty: Option<f64>,
-    /// Report the logprobs of the drawn token and of the N likeliest
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    logprobs: Option<u32>,
-    /// Take logprobs from the model's own row, or from the distribution that is drawn from [default: raw]
-    #[arg(long, value_name = "MODE", value_parser = ["raw", "processed"])]
-    logprobs_mode: Option<String>,
+    /// Read --params as this server reads a request body, with its defaults (docs/dialects.md)
+    #[arg(long, value_name = "SERVER", value_parser = dialects())]
+    pub dialect: Option<Dialect>,
+    /// Parameters or a generation_config.json that lie over that server's defaults, and under the body
+    #[arg(long, value_name = "JSON|@FILE", requires = "dialect")]
+    model_defaults: Option<String>,
+    #[command(flatten)]
+    usual: UsualFlags,
+    #[command(flatten)]
+    further: FurtherFlags,
+}
+
+/// What the user has given.
+pub struct Given {
+    /// Their values are still to be checked.
+    pub params: GenerationParams,
+    /// The keys of `--params`.
+    pub keys: Vec<String>,
+    /// If that is a request body, its keys of the prompt and the transport.
+    pub rest: Option<Fields>,
 }
 
 impl ParamsArgs {
-    /// Sets the fields that were given. Their values are still to be checked.
-    #[cfg(feature = "model")]
-    pub fn apply_to(&self, params: &mut GenerationParams) -> Result<(), Failure> {
-        self.apply(self.document()?, params)
-    }
-
-    fn document(&self) -> Result<Fields, Failure> {
-        let fields = self.params.as_deref().map(document::read).transpose();
-        Ok(fields.map_err(Failure::Usage)?.unwrap_or_default())
-    }
-
-    /// Lays `document` over `params`, and then the flags. A flag that was not given is `null`,
-    /// which changes nothing.
-    fn apply(&self, document: Fields, params: &mut GenerationParams) -> Result<(), Failure> {
-        let flags = json!({
-            "temperature": self.temperature,
-            "top_k": self.top_k,
-            "top_p": self.top_p,
-            "min_p": self.min_p,
-            "seed": self.seed,
-            "repetition_penalty": self.repetition_penalty,
-            "presence_penalty": self.presence_penalty,
-            "frequency_penalty": self.frequency_penalty,
-            "logprobs": self.logprobs,
-            "logprobs_mode": self.logprobs_mode,
-        });
-        let document = Value::from(document);
-        let unused = GenerationParams::unused_keys(&document);
-        [document, flags]
-            .into_iter()
-            .try_for_each(|layer| params.update(layer))
-            .map_err(Failure::usage)?;
-        if !unused.is_empty() {
-            output::note(format_args!(
-                "these keys are no parameters, and were passed over: {unused:?}"
-            ));
+    /// Lays `--params` over `defaults`, or has a reader that `tell` has set up read it as a body. The
+    /// flags come last.
+    pub fn read(
+        &self,
+        defaults: GenerationParams,
+        tell: impl FnOnce(BodyReader) -> BodyReader,
+    ) -> Result<Given, Failure> {
+        let document = read_document("--params", self.params.as_deref())?;
+        let keys = Vec::from_iter(document.keys().cloned());
+        let (mut params, rest, has_random_seed) = match self.dialect {
+            None => (lay_over(defaults, document.into())?, None, false),
+            Some(dialect) => {
+                let model = read_document("--model-defaults", self.model_defaults.as_deref())?;
+                let reader = BodyReader::new(dialect).model_defaults(model.into())?;
+                let body = tell(reader).read(document.into())?;
+                if !body.ignored.is_empty() {
+                    let keys = key_names(&body.ignored);
+                    output::note(format_args!("{dialect} would ignore these too: {keys:?}"));
+                }
+                (body.params, Some(body.rest), body.has_random_seed)
+            }
+        };
+        // A flag that was not given is `null`, which changes nothing.
+        for flags in [json!(self.usual), json!(self.further)] {
+            params.update(flags).map_err(Failure::usage)?;
         }
-        Ok(())
+        if has_random_seed
+            && self.usual.seed.is_none()
+            && let Ok(step) = params.sampling_params()
+            && !step.is_greedy()
+        {
+            let seed = step.seed();
+            output::note(format_args!("the seed is random; --seed {seed} repeats it"));
+        }
+        Ok(Given { params, keys, rest })
     }
 }
 
-/// JSON has no NaN or infinity, so such a flag would pass for one that was not given.
-fn finite(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite());
-    number.ok_or("it must be a finite number")
+/// The keys of a body, where Ollama's `options` and llama.cpp's `samplers` stand for their parts.
+pub fn key_names(fields: &Fields) -> Vec<String> {
+    let names = |(key, value): (&String, &Value)| {
+        let parts: Vec<&str> = match (key.as_str(), value) {
+            ("options", Value::Object(options)) => options.keys().map(String::as_str).collect(),
+            ("samplers", Value::Array(names)) => names.iter().filter_map(Value::as_str).collect(),
+            _ => return vec![key.clone()],
+        };
+        parts.iter().map(|part| format!("{key}.{part}")).collect()
+    };
+    fields.iter().flat_map(names).collect()
+}
+
+fn dialects() -> impl TypedValueParser<Value = Dialect> {
+    let names = Dialect::ALL.iter().map(|dialect| dialect.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Dialect>())
+}
+
+fn read_document(flag: &str, argument: Option<&str>) -> Result<Fields, Failure> {
+    let fields = argument.map(|argument| document::read(flag, argument));
+    Ok(fields
+        .transpose()
+        .map_err(Failure::Usage)?
+        .unwrap_or_default())
+}
+
+fn lay_over(mut params: GenerationParams, document: Value) -> Result<GenerationParams, Failure> {
+    let unused = GenerationParams::unused_keys(&document);
+    params.update(document).map_err(Failure::usage)?;
+    if !unused.is_empty() {
+        output::note(format_args!(
+            "these keys are no parameters, and were passed over: {unused:?}"
+        ));
+    }
+    Ok(params)
 }

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod dialects;
 mod draws;
 mod files;
 mod params;

@@ -67,6 +67,37 @@ fn flags_are_fields_and_override_them() {
 }
 
 #[test]
+fn each_further_flag_sets_its_field() {
+    for (flags, fields) in [
+        (
+            "--temperature 3 --min-p 0.3 --temperature-last",
+            json!({"temperature": 3, "min_p": 0.3, "temperature_last": true}),
+        ),
+        (
+            "--top-k 2 --min-p 0.1 --samplers min_p,temperature",
+            json!({"min_p": 0.1}),
+        ),
+        ("--top-p 0.1 --min-keep 3", json!({"top_k": 3})),
+        (
+            "--temperature 1 --allowed-token-ids 0,4",
+            json!({"temperature": 1, "bad_token_ids": [1, 2, 3, 5]}),
+        ),
+        ("--top-n-sigma 0.7", json!({"top_k": 2})),
+        (
+            "--xtc-probability 1 --xtc-threshold 0.2",
+            json!({"temperature": 1, "bad_token_ids": [1]}),
+        ),
+    ] {
+        let flags = Vec::from_iter(flags.split(' '));
+        assert_eq!(
+            with_args(&flags).line(),
+            with_json(&fields).line(),
+            "{flags:?}"
+        );
+    }
+}
+
+#[test]
 fn pythons_infinity_in_a_bias_is_a_ban() {
     let line =
         with_file(r#"{"temperature": 1, "embedding_bias": [0, -Infinity, 0, 0, 0, 0]}"#).line();
@@ -147,7 +178,7 @@ fn wrong_parameters_are_status_2_and_are_named() {
         ),
         (r#"{"temperature": 1, "n": 3}"#, "--draws"),
         (r#"{"prompt_logprobs": 1}"#, "prompt_logprobs"),
-        (r#"{"do_sample": true, "typical_p": 0.9}"#, "typical_p"),
+        (r#"{"do_sample": true, "top_h": 0.9}"#, "top_h"),
         (
             r#"{"do_sample": true, "min_new_tokens": 1, "min_tokens": 2}"#,
             "min_new_tokens",

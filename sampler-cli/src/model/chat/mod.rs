@@ -13,12 +13,23 @@ use serde_json::{Map, Value, json};
 use super::ModelFiles;
 use crate::text_file;
 
-/// The text that asks the model to answer `user`, after the `system` message if there is one.
-pub fn apply(files: &ModelFiles, system: Option<&str>, user: &str) -> Result<String> {
+/// A template's variables, such as `messages` and `tools`.
+pub type Conversation = Map<String, Value>;
+
+/// A message from the `user`, after the `system` message if there is one.
+pub fn conversation(system: Option<&str>, user: &str) -> Conversation {
+    let messages = [("system", system), ("user", Some(user))]
+        .into_iter()
+        .filter_map(|(role, content)| Some(json!({"role": role, "content": content?})));
+    Map::from_iter([("messages".to_owned(), messages.collect())])
+}
+
+/// The text that asks the model to answer.
+pub fn apply(files: &ModelFiles, conversation: Conversation) -> Result<String> {
     let config: Value = files.json("tokenizer_config.json")?.unwrap_or_default();
     let template = match files.find("chat_template.jinja")? {
         Some(path) => text_file::text(&path).context("cannot read chat_template.jinja")?,
-        None => configured_template(&config)
+        None => configured_template(&config, conversation.contains_key("tools"))
             .context("it has no chat template; drop --chat")?
             .to_owned(),
     };
@@ -30,24 +41,22 @@ pub fn apply(files: &ModelFiles, system: Option<&str>, user: &str) -> Result<Str
     {
         variables.extend(special_tokens(&older));
     }
-    let messages: Vec<_> = [("system", system), ("user", Some(user))]
-        .into_iter()
-        .filter_map(|(role, content)| Some(json!({"role": role, "content": content?})))
-        .collect();
     variables.extend([
-        ("messages".to_owned(), messages.into()),
         ("tools".to_owned(), Value::Null),
         ("documents".to_owned(), Value::Null),
         ("add_generation_prompt".to_owned(), true.into()),
     ]);
+    variables.extend(conversation);
     jinja::render(&template, &variables).context("its chat template failed")
 }
 
 /// `chat_template` is a template, or a list of named ones.
-fn configured_template(config: &Value) -> Option<&str> {
+fn configured_template(config: &Value, has_tools: bool) -> Option<&str> {
     match &config["chat_template"] {
         Value::Array(named) => {
-            named.iter().find(|entry| entry["name"] == "default")?["template"].as_str()
+            let find = |name: &str| named.iter().find(|entry| entry["name"] == name);
+            let for_tools = find("tool_use").filter(|_| has_tools);
+            for_tools.or(find("default"))?["template"].as_str()
         }
         template => template.as_str(),
     }

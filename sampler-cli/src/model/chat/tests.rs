@@ -5,7 +5,7 @@ use std::fs;
 use chrono::{Datelike, Local, NaiveDate};
 use serde_json::{Value, json};
 
-use super::{ModelFiles, apply, jinja};
+use super::{ModelFiles, apply, conversation, jinja};
 
 /// Applies the template of a model that has the tokenizer configuration `config`, and `others`.
 fn chat(
@@ -23,7 +23,7 @@ fn chat(
         fs::write(folder.path().join(name), text).unwrap();
     }
     let files = ModelFiles::Folder(folder.path().to_owned());
-    apply(&files, system, user).map_err(|error| format!("{error:#}"))
+    apply(&files, conversation(system, user)).map_err(|error| format!("{error:#}"))
 }
 
 fn render(template: &str) -> Result<String, String> {
