@@ -22,6 +22,7 @@ mod refusals;
 #[cfg(feature = "guided")]
 mod schemas;
 mod speculation;
+mod spellings;
 mod stops;
 mod toy;
 

@@ -2,6 +2,7 @@
 
 mod keys;
 mod real_bodies;
+mod refusals;
 mod tools;
 
 use proptest::collection::btree_map;
