@@ -5,6 +5,7 @@ mod beams;
 mod configs;
 #[cfg(feature = "cuda")]
 mod device;
+mod dialects;
 mod endings;
 mod forced;
 #[cfg(feature = "guided")]
@@ -24,6 +25,7 @@ mod refusals;
 #[cfg(feature = "guided")]
 mod schemas;
 mod speculation;
+mod spellings;
 mod step_fields;
 mod stops;
 mod toy;
