@@ -91,10 +91,10 @@ impl GuideCompiler {
         end_ids: &[u32],
         prompt_work: u64,
     ) -> Result<Cursor> {
+        let triggers = &params.grammar_triggers;
         let compile = |guide| {
             let new = || GrammarCompiler::new(&self.tokenizer, self.vocab_size);
             self.grammars.get_or_init(new).clone().and_then(|compiler| {
-                let triggers = &params.grammar_triggers;
                 (compiler.with_limits(self.limits)).compile_request(
                     guide,
                     triggers,

@@ -66,9 +66,12 @@ impl GenerationParams {
 #[derive(Default)]
 struct Start<'a> {
     is_whole: bool,
-    /// The longer ones, each with the tokens of its rest once those are needed.
-    longer: Vec<(&'a [u8], Option<Option<Vec<u32>>>)>,
+    /// The longer ones, each with its tail once that is needed.
+    longer: Vec<(&'a [u8], Option<Tail>)>,
 }
+
+/// The tokens of a breaker's rest, or `None` if the model cannot write it.
+type Tail = Option<Vec<u32>>;
 
 /// Takes one pass over the vocabulary, however many breakers there are.
 fn runs_of(strings: &[&str], tokenizer: &Tokenizer, vocab: usize) -> Result<Vec<Vec<u32>>> {
@@ -115,9 +118,8 @@ fn runs_of(strings: &[&str], tokenizer: &Tokenizer, vocab: usize) -> Result<Vec<
     Ok(runs)
 }
 
-/// `None` if the model cannot write it. A token may end inside a character, and so may leave a rest
-/// that no encoder takes.
-fn tail_of(rest: &[u8], tokenizer: &Tokenizer, vocab: usize) -> Option<Vec<u32>> {
+/// A token may end inside a character, and so may leave a rest that no encoder takes.
+fn tail_of(rest: &[u8], tokenizer: &Tokenizer, vocab: usize) -> Tail {
     let mut tail = match str::from_utf8(rest) {
         Ok(rest) => tokenizer.encode(rest, false).ok()?,
         Err(_) => tokenizer.longest_match(rest).ok()?,
