@@ -6,7 +6,8 @@ use std::time::Duration;
 use sampler_host::{Draw, TokenLogprob};
 use serde::{Serialize, Serializer};
 
-use crate::{Error, Tensor, Unenforced};
+use crate::text::TokenBytes;
+use crate::{Error, Tensor, Tokenizer, Unenforced};
 
 /// Names a request within its [`Generator`](crate::Generator). Later requests have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -62,7 +63,7 @@ pub struct Delta {
     pub token_ids: Vec<u32>,
     /// The new text, which may lag behind the tokens.
     pub text: String,
-    /// One entry for each new token, under `logprobs`.
+    /// One entry for each new token, under `logprobs` or `logprob_token_ids`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<TokenLogprobs>>,
     /// Set in an output's last delta.
@@ -128,7 +129,7 @@ pub struct CompletionOutput {
     /// NaN, or `null` in JSON, if the request turned `return_cumulative_logprob` off and needed no
     /// logprobs otherwise.
     pub cumulative_logprob: f64,
-    /// Under `logprobs`, one entry for each generated id.
+    /// Under `logprobs` or `logprob_token_ids`, one entry for each generated id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<TokenLogprobs>>,
     /// Under `count_kept`, how many tokens the filters kept for each generated id.
@@ -168,7 +169,8 @@ pub enum StopReason {
     Token(u32),
 }
 
-/// The log-probabilities at one position. In JSON: `{"id", "logprob", "rank", "top": [..]}`.
+/// The log-probabilities at one position. In JSON: `{"id", "logprob", "rank", "bytes", "top": [..]}`,
+/// and under `logprob_token_ids` also `"named": [{"id", "logprob", "bytes"}]`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TokenLogprobs {
@@ -176,36 +178,76 @@ pub struct TokenLogprobs {
     pub token: TokenLogprob,
     /// The likeliest tokens, best first, which may or may not include it.
     pub top: Vec<TokenLogprob>,
+    /// Each of `logprob_token_ids` with its logprob. For a token without a chance that is -inf, or
+    /// `null` in JSON.
+    pub named: Vec<(u32, f32)>,
+    bytes: TokenBytes,
 }
 
 impl TokenLogprobs {
+    /// The bytes of one of these tokens, which need not be whole UTF-8. A special token gives its
+    /// name, and an id that the tokenizer lacks gives none.
+    pub fn bytes(&self, token: &TokenLogprob) -> &[u8] {
+        self.bytes.of(token.id)
+    }
+
+    pub(crate) fn new(token: TokenLogprob, top: Vec<TokenLogprob>) -> Self {
+        Self {
+            token,
+            top,
+            named: Vec::new(),
+            bytes: TokenBytes::default(),
+        }
+    }
+
+    /// Gives entries their bytes, as they leave the generator.
+    pub(crate) fn with_bytes(mut entries: Vec<Self>, tokenizer: &Tokenizer) -> Vec<Self> {
+        for entry in &mut entries {
+            entry.bytes = tokenizer.token_bytes();
+        }
+        entries
+    }
+
     /// `draw` comes from scoring, or from a slot whose parameters set `logprobs`.
     pub(crate) fn of(draw: Draw) -> Self {
+        let token = draw.logprob().expect("logprobs were asked for");
         Self {
-            token: draw.logprob().expect("logprobs were asked for"),
-            top: draw.top().collect(),
+            named: draw.named_logprobs().collect(),
+            ..Self::new(token, draw.top().collect())
         }
     }
 }
 
 impl Serialize for TokenLogprobs {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Entry {
+        #[derive(Default, Serialize)]
+        struct Entry<'a> {
             id: u32,
             logprob: f32,
-            rank: u32,
             #[serde(skip_serializing_if = "Option::is_none")]
-            top: Option<Vec<Entry>>,
+            rank: Option<u32>,
+            bytes: &'a [u8],
+            #[serde(skip_serializing_if = "Option::is_none")]
+            top: Option<Vec<Entry<'a>>>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            named: Vec<Entry<'a>>,
         }
-        let entry = |token: &TokenLogprob, top| Entry {
-            id: token.id,
-            logprob: token.logprob,
-            rank: token.rank,
-            top,
+        let named = |&(id, logprob): &(u32, f32)| Entry {
+            id,
+            logprob,
+            bytes: self.bytes.of(id),
+            ..Entry::default()
         };
-        let top = self.top.iter().map(|token| entry(token, None)).collect();
-        entry(&self.token, Some(top)).serialize(serializer)
+        let ranked = |token: &TokenLogprob| Entry {
+            rank: Some(token.rank),
+            ..named(&(token.id, token.logprob))
+        };
+        let entry = Entry {
+            top: Some(self.top.iter().map(ranked).collect()),
+            named: self.named.iter().map(named).collect(),
+            ..ranked(&self.token)
+        };
+        entry.serialize(serializer)
     }
 }
 

@@ -4,12 +4,14 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod dialects;
 mod errors;
 mod guided;
 mod hub;
 mod inputs;
 mod outputs;
 mod speculation;
+mod tools;
 mod transformers;
 
 use std::fs;

@@ -12,7 +12,8 @@ const FIRST_CANDIDATES: usize = 32;
 
 /// What stays the same while a request runs.
 pub(super) struct Plan {
-    /// With `max_tokens` lowered to what the context has room for.
+    /// With `max_tokens` lowered to what the context has room for, and `logprobs` set if
+    /// `logprob_token_ids` is.
     pub params: GenerationParams,
     /// What the outputs continue: the prompt, or what an encoder made of it.
     pub prompt: Vec<u32>,
@@ -38,21 +39,29 @@ impl Plan {
     pub fn new(params: &GenerationParams, setup: &Setup, budget: Budget) -> Result<Self> {
         budget.check_rows(params.sequences())?;
         budget.check_bad_bytes(params.bad.iter().map(String::len).sum())?;
+        let mut params = params.clone();
+        if !params.logprob_token_ids.is_empty() {
+            params.logprobs.get_or_insert(0);
+        }
         let mut end_ids = params.end_ids(&setup.info.end_ids);
         let pad_id = params.pad_id.or(end_ids.first().copied());
+        let banned_ends = end_ids.iter().copied().filter(|_| params.ban_eos);
+        let banned_ends = Vec::from_iter(banned_ends);
         if params.ignore_eos {
             end_ids.clear();
         }
         let batched_processor =
             (setup.batched_processor.clone()).filter(|_| params.apply_batched_logits_processor);
         let is_processed = batched_processor.is_some() || !params.logits_processor.is_empty();
-        let fields = sampling_fields(params, &end_ids, setup);
+        let mut fields = sampling_fields(&params, &end_ids, setup);
+        fields.bad_token_ids.extend(banned_ends);
+        fields.dry_breaker_ids = params.dry_breakers(&setup.tokenizer, setup.info.vocab_size)?;
         let (sampling, wide_sampling) = match params.use_beam_search {
-            true => beam_sampling(fields, params, end_ids.len(), is_processed)?,
+            true => beam_sampling(fields, &params, end_ids.len(), is_processed)?,
             false => (build(fields)?, None),
         };
         let mut plan = Self {
-            params: params.clone(),
+            params,
             prompt: Vec::new(),
             end_ids,
             pad_id,
@@ -86,10 +95,15 @@ impl Plan {
         self.batched_processor.is_some() || !self.params.logits_processor.is_empty()
     }
 
-    /// Whether the sampler can check a whole draft in one call, which has one mask for all its
-    /// positions and runs no processors.
-    pub fn verifies_drafts_whole(&self) -> bool {
-        self.params.guided_decoding.is_none() && !self.is_processed()
+    /// Whether the sampler can check a whole draft by a rule in one call, which has one mask for all
+    /// its positions, forces no token and runs no processors.
+    pub fn verifies_drafts_whole(&self, rule: DraftRule) -> bool {
+        let params = &self.params;
+        let is_refused = rule == DraftRule::Rejection && params.mirostat.is_some_and(|on| on != 0);
+        !(params.is_guided()
+            || params.forced_eos_token_id.is_some()
+            || self.is_processed()
+            || is_refused)
     }
 
     /// The ids that end an output: the end ids and the stop ids, sorted.
@@ -138,7 +152,7 @@ impl Plan {
         let Some(mut drafting) = drafting.filter(|_| can_draft) else {
             return Ok(None);
         };
-        if drafting.rule == DraftRule::Rejection && self.verifies_drafts_whole() {
+        if drafting.rule == DraftRule::Rejection && self.verifies_drafts_whole(drafting.rule) {
             (self.budget).check_rows(params.sequences() * (1 + drafting.tokens))?;
         }
         drafting.tokens = drafting.tokens.min(self.guesses_within(usize::MAX));

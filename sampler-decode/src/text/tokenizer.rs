@@ -119,7 +119,7 @@ impl Tokenizer {
         match &self.encode {
             Some(encode) => encode(text, add_special_tokens),
             None => self
-                .longest_match(text)
+                .longest_match(text.as_bytes())
                 .map_err(|at| Error::Tokenizer(format!("no token matches the text at byte {at}"))),
         }
     }
@@ -144,6 +144,10 @@ impl Tokenizer {
         self.table.pieces.get(id as usize)
     }
 
+    pub(crate) fn token_bytes(&self) -> TokenBytes {
+        TokenBytes(Some(self.table.clone()))
+    }
+
     /// The likely ways for a model to write `word`, with and without a space before it.
     ///
     /// Longest matches join the encoder's answers because SentencePiece encoders always prepend a
@@ -152,7 +156,7 @@ impl Tokenizer {
         let mut spellings = Vec::new();
         for text in [word, &format!(" {word}")] {
             spellings.extend(self.encode(text, false).ok());
-            spellings.extend(self.longest_match(text).ok());
+            spellings.extend(self.longest_match(text.as_bytes()).ok());
         }
         spellings.retain(|ids| !ids.is_empty());
         spellings.sort_unstable();
@@ -160,10 +164,22 @@ impl Tokenizer {
         spellings
     }
 
+    /// Tokens below `vocab` whose bytes are just this text: the encoder's, unless it adds a space.
+    pub(crate) fn spell_exactly(&self, text: &str, vocab: usize) -> Option<Vec<u32>> {
+        let is_exact = |ids: &Vec<u32>| {
+            let bytes = ids
+                .iter()
+                .flat_map(|&id| self.bytes(id).unwrap_or_default());
+            bytes.eq(text.as_bytes()) && ids.iter().all(|&id| (id as usize) < vocab)
+        };
+        let encoded = self.encode(text, false).ok().filter(is_exact);
+        encoded.or_else(|| self.longest_match(text.as_bytes()).ok().filter(is_exact))
+    }
+
     /// Fails with the offset of the first byte that starts no token.
-    fn longest_match(&self, text: &str) -> Result<Vec<u32>, usize> {
+    pub(crate) fn longest_match(&self, text: &[u8]) -> Result<Vec<u32>, usize> {
         let mut tokens = Vec::new();
-        let mut rest = text.as_bytes();
+        let mut rest = text;
         while !rest.is_empty() {
             let id = (self.table.longest_prefix(rest)).ok_or(text.len() - rest.len())?;
             tokens.push(id);
@@ -176,5 +192,30 @@ impl Tokenizer {
 impl fmt::Debug for Tokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Tokenizer({} pieces)", self.len())
+    }
+}
+
+/// A tokenizer's table of bytes, which results share rather than copy from. The default is empty.
+#[derive(Clone, Default)]
+pub(crate) struct TokenBytes(Option<Arc<Table>>);
+
+impl TokenBytes {
+    /// Empty for an id that has no text.
+    pub fn of(&self, id: u32) -> &[u8] {
+        let piece = (self.0.as_ref()).and_then(|table| table.pieces.get(id as usize));
+        piece.map_or(&[], Piece::as_bytes)
+    }
+}
+
+/// Results are compared by their ids and numbers, not by the table that spells them.
+impl PartialEq for TokenBytes {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for TokenBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
     }
 }
