@@ -5,15 +5,23 @@
 //! On the host every index is checked. A kernel cannot afford that, so there a view can be made only
 //! by `new_unchecked`, whose caller answers for the indices.
 
+mod breakers;
+mod dry;
 mod entries;
+mod filters;
 mod header;
 mod history;
 mod layout;
 mod ngrams;
 
+pub use breakers::MAX_BREAKER_LEN;
+pub use dry::{DryRules, MAX_DRY_EXPONENT, MAX_DRY_MATCHES};
 pub use entries::{Column, Entry, Rule};
+pub use filters::{Filter, Filters, Order};
 pub use header::{Feature, Header, Settings, State};
-pub use layout::{Layout, Room};
+pub use layout::{DryLayout, Layout, Room};
+
+use crate::noise::{Noise, Purpose};
 
 /// Reads a sequence's state.
 #[derive(Clone, Copy)]
@@ -151,6 +159,30 @@ impl<'a> Slot<'a> {
         } else {
             settings.top_p
         }
+    }
+
+    /// How far Mirostat's `mu` has moved from its start. The slot must have Mirostat.
+    #[inline(always)]
+    pub fn mu_shift(&self) -> f32 {
+        let state = &self.header.state;
+        if state.len > state.prompt_len {
+            f32::from_bits(self.word(self.layout.decays + state.len - 1))
+        } else {
+            0.0
+        }
+    }
+
+    /// One of the tokens whose logprobs are reported wherever they rank.
+    #[inline(always)]
+    pub fn named_token(&self, index: u32) -> u32 {
+        self.word(self.layout.sequences + index)
+    }
+
+    /// The noise of the next step.
+    #[inline(always)]
+    pub fn noise(&self, purpose: Purpose) -> Noise {
+        let Header { settings, state } = self.header;
+        Noise::new(settings.seed, state.sequence, state.step, purpose)
     }
 }
 

@@ -1,7 +1,10 @@
 //! What a draw must be, on every back end. `docs/testing.md` has the map.
 
 mod allocation;
+mod allowed_ids;
 mod definition;
+mod dry;
+mod filters;
 mod frequencies;
 mod interface;
 mod invariance;
@@ -9,6 +12,7 @@ mod known_faults;
 mod limits;
 mod lone;
 mod malformed;
+mod mirostat;
 mod ngrams;
 mod references;
 mod refusals;
