@@ -7,7 +7,7 @@
 //! llama.cpp and Ollama.
 //!
 //! An engine with a loop of its own can use the parts alone: [`StopMatcher`], [`Detokenizer`],
-//! [`BeamSearch`], and with the feature `guided`, `GrammarCompiler`.
+//! [`BeamSearch`], [`Guide`], and with the feature `guided`, `GrammarCompiler`.
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
@@ -22,6 +22,7 @@ mod error;
 mod generator;
 #[cfg_attr(not(feature = "guided"), path = "grammar/absent.rs")]
 mod grammar;
+mod guide;
 pub mod limits;
 mod lookahead;
 mod model;
@@ -38,6 +39,7 @@ pub use generator::{DraftRule, Generator, GeneratorBuilder, PreparedRequest, Pre
 #[cfg(feature = "guided")]
 pub use grammar::{Grammar, GrammarCompiler};
 pub use grammar::{GrammarLimits, Unenforced};
+pub use guide::{Allowed, Guide, GuideCompiler};
 pub use model::{Encoded, Guess, Input, Model, ModelError, ModelInfo, SequenceId, Tensor};
 pub use output::{
     CompletionOutput, Delta, Event, FinishReason, PerfMetrics, RequestId, RequestOutput,
@@ -53,6 +55,10 @@ pub use text::{Detokenizer, Piece, StopMatcher, Tokenizer};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/generation.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tools.md")]
+struct Tools;
 
 #[cfg(all(doctest, feature = "guided"))]
 #[doc = include_str!("../../docs/grammars.md")]

@@ -11,6 +11,7 @@ mod hub;
 mod inputs;
 mod outputs;
 mod speculation;
+mod tools;
 mod transformers;
 
 use std::fs;
