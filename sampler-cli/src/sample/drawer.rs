@@ -57,8 +57,9 @@ impl Drawer {
     ) -> Result<Self, Failure> {
         let failed = "cannot set up the sampler";
         let params = sequence.params();
-        let variant = |count_kept, logprobs: Option<u32>| {
-            let mut fields = params.fields().clone().count_kept(count_kept);
+        let variant = |is_first, logprobs: Option<u32>| {
+            let mut fields = params.fields().clone().count_kept(is_first);
+            fields.logprob_token_ids.retain(|_| is_first);
             fields.logprobs = logprobs.or(args.draw_logprobs.then_some(0));
             fields.build().context(failed)
         };
@@ -145,6 +146,7 @@ impl Drawer {
 fn record(drawn: &mut Drawn, draw: Draw<'_>, lists_logprobs: bool) {
     if drawn.tokens.is_empty() {
         drawn.kept = draw.kept();
+        drawn.named_logprobs = draw.named_logprobs().map(Into::into).collect();
         drawn.logprobs = draw.logprob().filter(|_| lists_logprobs).map(|own| {
             let beyond_the_top = Some(own).filter(|own| own.rank as usize > draw.top().len());
             draw.top()

@@ -21,6 +21,9 @@ pub struct Drawn<T = u32> {
     /// The likeliest tokens, and then the first draw's if it is not among them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<Logprob>>,
+    /// Those of `logprob_token_ids`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub named_logprobs: Vec<NamedLogprob>,
     /// The logprob of each of `tokens`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub draw_logprobs: Option<Vec<f32>>,
@@ -31,6 +34,19 @@ pub struct Logprob {
     id: u32,
     logprob: f32,
     rank: u32,
+}
+
+/// JSON writes the -inf of a token without a chance as `null`.
+#[derive(Serialize)]
+pub struct NamedLogprob {
+    id: u32,
+    logprob: f32,
+}
+
+impl From<(u32, f32)> for NamedLogprob {
+    fn from((id, logprob): (u32, f32)) -> Self {
+        Self { id, logprob }
+    }
 }
 
 impl From<TokenLogprob> for Logprob {
@@ -85,6 +101,9 @@ impl<T: fmt::Display> fmt::Display for Line<T> {
         }
         for Logprob { id, logprob, rank } in drawn.logprobs.iter().flatten() {
             writeln!(f, "    rank {rank:<5} token {id:<8} logprob {logprob:.4}")?;
+        }
+        for NamedLogprob { id, logprob } in &drawn.named_logprobs {
+            writeln!(f, "    named      token {id:<8} logprob {logprob:.4}")?;
         }
         Ok(())
     }

@@ -90,3 +90,14 @@ fn a_prompt_that_is_more_than_text_is_refused() {
     let images = json!({"prompt": "Hi", "images": ["AAAA"]});
     serve("ollama", &images, &[]).assert_refused(2, "`images`");
 }
+
+#[test]
+fn named_tokens_come_with_their_logprobs_and_bytes() {
+    let prompt = "Q: What is the capital of France?\nA:";
+    let body = json!({"prompt": prompt, "max_tokens": 1, "logit_bias": {"7042": 100}, "logprobs": 1, "logprob_token_ids": [7042]});
+    let entry = serve("vllm", &body, &[]).line()["outputs"][0]["logprobs"][0].take();
+    assert_eq!(
+        entry["named"],
+        json!([{"id": 7042, "logprob": entry["logprob"], "bytes": b" Paris"}])
+    );
+}

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::common::Outcome;
+use crate::common::{Outcome, assert_near};
 use crate::sample;
 
 const ROW: &str = "[1, 3, 2.5, 2, 0, 1.5]";
@@ -95,6 +95,28 @@ fn each_further_flag_sets_its_field() {
             "{flags:?}"
         );
     }
+}
+
+#[test]
+fn named_tokens_have_logprobs_wherever_they_rank() {
+    let named = |mode| {
+        let flags = [
+            "--top-k",
+            "1",
+            "--draws",
+            "3",
+            "--logprob-token-ids",
+            "1,0",
+            "--logprobs-mode",
+            mode,
+        ];
+        sample("[0, 1]", &flags).line()["named_logprobs"].take()
+    };
+    assert_near(&named("raw")[1]["logprob"], -1.3133, 1e-4);
+    assert_eq!(
+        named("processed"),
+        json!([{"id": 1, "logprob": 0.0}, {"id": 0, "logprob": null}])
+    );
 }
 
 #[test]
