@@ -84,11 +84,13 @@ impl ParamsArgs {
     }
 }
 
-/// The keys of a body, where Ollama's `options` and llama.cpp's `samplers` stand for their parts.
+/// The keys of a body, where those that may be ignored in part stand for their parts.
 pub fn key_names(fields: &Fields) -> Vec<String> {
     let names = |(key, value): (&String, &Value)| {
         let parts: Vec<&str> = match (key.as_str(), value) {
-            ("options", Value::Object(options)) => options.keys().map(String::as_str).collect(),
+            ("options" | "structured_outputs", Value::Object(options)) => {
+                options.keys().map(String::as_str).collect()
+            }
             ("samplers", Value::Array(names)) => names.iter().filter_map(Value::as_str).collect(),
             _ => return vec![key.clone()],
         };

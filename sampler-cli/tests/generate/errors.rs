@@ -36,7 +36,7 @@ fn wrong_parameters_are_status_2_and_are_named() {
     for (params, cause) in [
         (r#"{"max_token": 5}"#, "the nearest is `max_tokens`"),
         (r#"{"use_beam_search": true, "top_k": 5}"#, "top_k"),
-        (r#"{"do_sample": true, "typical_p": 0.9}"#, "typical_p"),
+        (r#"{"do_sample": true, "top_h": 0.9}"#, "top_h"),
         (r#"{"bad_token_ids": [49152]}"#, "bad_token_ids"),
         (
             r#"{"guided_decoding": {"grammar": "root ::= missing"}}"#,

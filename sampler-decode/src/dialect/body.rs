@@ -5,7 +5,8 @@ use std::mem;
 use sampler_host::SamplingParams;
 use serde_json::{Map, Value};
 
-use super::{BodyReader, RequestBody};
+use super::closed::close_objects;
+use super::{BodyReader, Dialect, RequestBody};
 use crate::params::{FromJson, object_of, refuse_all};
 use crate::{Error, GenerationParams, Result};
 
@@ -116,10 +117,14 @@ impl<'a> Body<'a> {
 
     /// Sets `guided_decoding`, which only one key of a body may do.
     pub fn set_guide(&mut self, guide: Value) -> Result<()> {
-        match self.source_of("guided_decoding") {
-            Some(other) => Err(self.refusal(format_args!("cannot be combined with `{other}`"))),
-            None => self.set("guided_decoding", guide),
+        if let Some(other) = self.source_of("guided_decoding") {
+            return Err(self.refusal(format_args!("cannot be combined with `{other}`")));
         }
+        self.set("guided_decoding", guide)?;
+        if self.reader.dialect != Dialect::OpenAi {
+            (self.params.guided_decoding.iter_mut()).for_each(close_objects);
+        }
+        Ok(())
     }
 
     /// The key that has set a field.

@@ -1,6 +1,7 @@
 //! Reads the request bodies of other servers as those servers do.
 
 mod body;
+mod closed;
 mod common;
 mod llama_cpp;
 mod ollama;

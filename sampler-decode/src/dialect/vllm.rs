@@ -145,14 +145,15 @@ fn read_guide(body: &mut Body) {
 fn structured_outputs(body: &mut Body, value: Value) -> Result<()> {
     let mut guide: Map<String, Value> = body.typed(value)?;
     guide.retain(|key, value| !value.is_null() && *value != false && !key.starts_with('_'));
-    for option in ["whitespace_pattern", "disable_additional_properties"] {
-        if guide.contains_key(option) {
-            return Err(body.refusal(format_args!("sets `{option}`, which is not supported")));
-        }
-    }
-    let has_json = ["json", "json_object", "structural_tag"].map(|form| guide.contains_key(form));
-    if guide.remove("disable_any_whitespace").is_some() && has_json.contains(&true) {
-        guide.insert("max_whitespace".into(), 0.into());
+    // vLLM takes these from the server's settings, whatever a request says.
+    let options = [
+        "disable_additional_properties",
+        "disable_any_whitespace",
+        "whitespace_pattern",
+    ];
+    let ignored = Map::from_iter(options.iter().filter_map(|&key| guide.remove_entry(key)));
+    if !ignored.is_empty() {
+        body.ignored.insert(body.key().into(), ignored.into());
     }
     body.set_guide(guide.into())
 }

@@ -118,7 +118,7 @@ fn vllm() {
             ),
             (
                 options(json!({"json": "{}", "disable_any_whitespace": true})),
-                guide(json!({"json": {}, "max_whitespace": 0})),
+                guide(json!({"json": {}})),
             ),
         ],
     );

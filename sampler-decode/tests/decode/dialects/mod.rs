@@ -127,6 +127,29 @@ fn logprobs_have_the_bytes_of_tokens_that_split_a_character() {
 }
 
 #[test]
+fn only_openai_lets_an_object_have_properties_that_it_does_not_list() {
+    let followed = |dialect: Dialect, schema: &Value| {
+        let format = json!({"type": "json_schema", "json_schema": {"schema": schema}});
+        let request = dialect.read(json!({"response_format": format})).unwrap();
+        json!(request.params.guided_decoding)["json"].take()
+    };
+    let open = json!({"properties": {"a": {}}});
+    let closed = json!({"properties": {"a": {}}, "additionalProperties": false});
+    let around =
+        |inner| json!({"items": {"anyOf": [inner, {"const": open}]}, "$defs": {"x": inner}});
+    assert_eq!(followed(LlamaCpp, &around(&open)), around(&closed));
+    assert_eq!(followed(OpenAi, &open), open);
+    for unchanged in [
+        json!({"type": "object"}),
+        json!({"properties": {"a": {}}, "additionalProperties": true}),
+        json!({"properties": {"a": {}}, "required": ["b"]}),
+        json!({"allOf": [open, {"properties": {"b": {}}, "required": ["b"]}]}),
+    ] {
+        assert_eq!(followed(Vllm, &unchanged), unchanged);
+    }
+}
+
+#[test]
 fn a_flood_of_keys_or_text_is_refused_briefly() {
     let keys = Value::from_iter((0..50_000).map(|key| (format!("key{key}"), json!(1))));
     let message = OpenAi.read(keys).unwrap_err().to_string();

@@ -36,6 +36,7 @@ fn pins() -> Vec<(Value, &'static str, &'static str)> {
         "type": "object",
         "properties": {"count": {"type": "integer", "minimum": 0, "maximum": 99}},
         "required": ["count"],
+        "additionalProperties": false,
     }});
     let mut mirostat = tavern(1.0, 0, 1.0, 0.0, 1.0, 1.0);
     (mirostat["mirostat"], mirostat["samplers"]) = (json!(2), Value::Null);

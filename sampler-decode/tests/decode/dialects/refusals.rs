@@ -76,12 +76,6 @@ fn a_refusal_names_the_key_as_the_body_has_it() {
             "truncation_side",
             "not",
         ),
-        (
-            Vllm,
-            json!({"structured_outputs": {"json": {}, "whitespace_pattern": " "}}),
-            "structured_outputs",
-            "`whitespace_pattern`",
-        ),
         (LlamaCpp, json!({"mirostat": 1}), "mirostat", "Mirostat 1"),
         (
             LlamaCpp,
