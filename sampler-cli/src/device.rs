@@ -10,6 +10,8 @@ pub enum Device {
     #[default]
     Cpu,
     Cuda,
+    // CUDA if it works here, and else the CPU.
+    Auto,
 }
 
 /// Builds a sampler on one device.
@@ -20,12 +22,13 @@ impl Device {
     pub fn backend(self) -> Result<Backend, Failure> {
         match self {
             Self::Cpu => Ok(|capacity| Ok(Box::new(CpuSampler::new(capacity)?))),
-            #[cfg(feature = "cuda")]
+            Self::Auto => Ok(sampler_host::best_sampler),
+            #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
             Self::Cuda => {
                 Ok(|capacity| Ok(Box::new(sampler_host::cuda::CudaSampler::new(capacity)?)))
             }
-            #[cfg(not(feature = "cuda"))]
-            Self::Cuda => Err(Failure::not_built("--device cuda", "cuda")),
+            #[cfg(not(any(feature = "cuda", feature = "cuda-dynamic")))]
+            Self::Cuda => Err(Failure::not_built("--device cuda", "cuda-dynamic")),
         }
     }
 }

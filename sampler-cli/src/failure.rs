@@ -22,7 +22,7 @@ impl Failure {
     }
 
     /// The user asked for `what`, which only a build with the Cargo feature `feature` has.
-    #[cfg(not(all(feature = "cuda", feature = "model")))]
+    #[cfg(not(all(any(feature = "cuda", feature = "cuda-dynamic"), feature = "model")))]
     pub fn not_built(what: &str, feature: &str) -> Self {
         Self::usage(format_args!(
             "{what} is not part of this build; add `--features {feature}` to `cargo run` or `cargo install`"

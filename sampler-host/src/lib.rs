@@ -16,15 +16,15 @@
 //! # Ok::<(), sampler_host::Error>(())
 //! ```
 //!
-//! For many, use a [`BatchSampler`]: a [`CpuSampler`], or with the feature `cuda` a
-//! `cuda::CudaSampler`.
+//! For many, use a [`BatchSampler`]: a [`CpuSampler`], or with the feature `cuda-dynamic` or `cuda`
+//! a `cuda::CudaSampler`. [`best_sampler`] picks between them at run time.
 //!
-//! Types of `half` 2, `rayon` 1, `rand_core` 0.10 and `serde` 1 appear in this interface, so a
-//! program that passes them in needs the same major versions.
+//! Types of `half` 2, `rayon` 1, `rand_core` 0.10, `serde` 1 and `cust` 0.3 appear in this
+//! interface, so a program that passes them in needs the same major versions.
 
 mod batch;
 mod cpu;
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
 pub mod cuda;
 mod error;
 pub mod limits;
@@ -36,7 +36,7 @@ mod study;
 
 pub use batch::{
     Acceptance, BatchSampler, Capacity, DeviceRows, Draft, Draw, Draws, DrawsIter, Logit, Logits,
-    Processor, ProcessorError, StagedRows, TokenLogprob, Verdict, Verdicts,
+    Processor, ProcessorError, StagedRows, TokenLogprob, Verdict, Verdicts, best_sampler,
 };
 pub use cpu::{CpuSampler, InstructionSet, Threads};
 pub use error::{Error, Result, RowError};

@@ -11,7 +11,7 @@ use crate::driver::Driver;
 use crate::workspace::{self, capture, cargo};
 
 /// Turned on in every package that has them. `model` is not among them: it takes minutes to build.
-const FEATURES: [&str; 3] = ["cuda", "rand", "std"];
+const FEATURES: [&str; 4] = ["cuda", "cuda-dynamic", "rand", "std"];
 
 /// The tests that launch our kernels, without the statistics, which the CPU draws for.
 const KERNEL_TESTS: [&str; 6] = [

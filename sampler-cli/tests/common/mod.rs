@@ -9,7 +9,7 @@ use std::{fs, thread};
 use serde_json::Value;
 
 /// The values of `--device` that this build supports.
-pub const DEVICES: &[&str] = if cfg!(feature = "cuda") {
+pub const DEVICES: &[&str] = if cfg!(any(feature = "cuda", feature = "cuda-dynamic")) {
     &["cpu", "cuda"]
 } else {
     &["cpu"]

@@ -86,7 +86,7 @@ fn a_draft_model_that_would_go_unused_is_refused() {
 }
 
 /// The other tests could not tell a `--device cuda` that drew on the CPU.
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
 #[test]
 fn cuda_needs_a_device() {
     use crate::common::{NO_GPU, run, sampler};
@@ -98,7 +98,7 @@ fn cuda_needs_a_device() {
     .assert_refused(1, "CUDA");
 }
 
-#[cfg(not(feature = "cuda"))]
+#[cfg(not(any(feature = "cuda", feature = "cuda-dynamic")))]
 #[test]
 fn cuda_needs_its_feature() {
     run_model(&["--prompt", "Hi", "--device", "cuda"]).assert_refused(2, "--features cuda");

@@ -181,7 +181,7 @@ fn generate_needs_its_feature() {
 }
 
 /// The other tests could not tell a `--device cuda` that drew on the CPU.
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
 #[test]
 fn cuda_needs_a_device() {
     let mut command = sampler("sample");
@@ -191,7 +191,7 @@ fn cuda_needs_a_device() {
     run_with_input(&mut command, b"[1]").assert_refused(1, "CUDA");
 }
 
-#[cfg(not(feature = "cuda"))]
+#[cfg(not(any(feature = "cuda", feature = "cuda-dynamic")))]
 #[test]
 fn cuda_needs_its_feature() {
     sample("[1]", &["--device", "cuda"]).assert_refused(2, "--features cuda");

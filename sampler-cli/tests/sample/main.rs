@@ -1,9 +1,11 @@
-//! `sampler sample`, through the binary. With feature `cuda` the tests need a card or the simulator.
+//! `sampler sample`, through the binary. With a CUDA feature the tests need a card or the simulator.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod draws;
 mod files;
+#[cfg(feature = "cuda-dynamic")]
+mod one_binary;
 mod params;
 mod real_logits;
 

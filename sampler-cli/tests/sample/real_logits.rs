@@ -78,7 +78,7 @@ fn the_shipped_file_gives_the_tokens_that_its_note_lists() {
     assert_eq!(tokens, [7042, 2664, 1805, 808]);
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
 #[test]
 fn both_devices_print_the_same_under_each_filter() {
     for file in ["logits/gpt2.npy", "logits/smollm2-135m-instruct.npy"] {

@@ -168,7 +168,7 @@ pub struct Logits<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Memory<'a> {
     Host(Values<'a>),
-    #[cfg(feature = "cuda")]
+    #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
     Device(crate::cuda::DeviceLogits<'a>),
 }
 
@@ -230,7 +230,7 @@ impl<'a> Logits<'a> {
         };
         let memory = match self.memory {
             Memory::Host(values) => Memory::Host(values.slice(start, len)),
-            #[cfg(feature = "cuda")]
+            #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
             Memory::Device(logits) => Memory::Device(logits.slice(start, len, shape)),
         };
         Ok(Self { memory, shape })
@@ -244,7 +244,7 @@ impl<'a> Logits<'a> {
     pub fn row_to_vec(&self, row: usize) -> Result<Vec<f32>> {
         match self.slice(row, 1)?.memory {
             Memory::Host(values) => Ok(values.to_f32()),
-            #[cfg(feature = "cuda")]
+            #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
             Memory::Device(logits) => logits.to_f32(),
         }
     }
@@ -261,7 +261,7 @@ impl<'a> Logits<'a> {
                 values,
                 shape: self.shape,
             }),
-            #[cfg(feature = "cuda")]
+            #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
             Memory::Device(_) => Err(Error::invalid(
                 "logits",
                 "lie on a GPU, where the CPU cannot read them",

@@ -1,17 +1,19 @@
 //! The calls that both back ends offer, with their arguments and their results.
 
+mod best;
 mod capacity;
 mod draws;
 mod logits;
 mod processor;
 mod speculation;
 
+pub use best::best_sampler;
 pub use capacity::Capacity;
 pub(crate) use draws::Described;
 pub use draws::{Draw, Draws, DrawsIter, TokenLogprob};
 pub(crate) use logits::{HostRows, Values};
 pub use logits::{Logit, Logits};
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
 pub(crate) use logits::{Memory, Shape};
 pub use processor::{DeviceRows, Processor, ProcessorError, StagedRows};
 pub(crate) use processor::{RowStore, assign_rows};
@@ -54,6 +56,12 @@ pub(crate) mod sealed {
 pub trait BatchSampler: Send + sealed::Sealed {
     /// The sizes that the sampler was built for.
     fn capacity(&self) -> &Capacity;
+
+    /// The sampler as a [`CudaSampler`](crate::cuda::CudaSampler), if it is one.
+    #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
+    fn as_cuda(&mut self) -> Option<&mut crate::cuda::CudaSampler> {
+        None
+    }
 
     /// Puts a sequence in a free slot.
     ///

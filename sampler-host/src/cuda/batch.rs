@@ -112,6 +112,10 @@ impl BatchSampler for CudaSampler {
         &self.arrays.capacity
     }
 
+    fn as_cuda(&mut self) -> Option<&mut Self> {
+        Some(self)
+    }
+
     fn insert(&mut self, sequence: &Sequence) -> Result<SlotId> {
         self.slots.insert(&mut self.queue.open()?, sequence)
     }

@@ -45,13 +45,18 @@ impl<T: DeviceValue> DeviceBuffer<T> {
     ///
     /// A failure of the driver, such as a lack of memory.
     pub fn zeroed(device: &Device, len: usize) -> Result<Self> {
-        let allocation = Arc::new(Allocation::filled::<T>(device, len, 0)?);
+        let allocation = Allocation::filled::<T>(device, len, 0)?;
         device.synchronize()?;
-        Ok(Self {
-            allocation,
+        Ok(Self::new(allocation, len))
+    }
+
+    /// The allocation must have room for `len` values.
+    pub(super) fn new(allocation: Allocation, len: usize) -> Self {
+        Self {
+            allocation: Arc::new(allocation),
             len,
             element: PhantomData,
-        })
+        }
     }
 
     /// A copy of `values`.
@@ -60,12 +65,7 @@ impl<T: DeviceValue> DeviceBuffer<T> {
     ///
     /// A failure of the driver, such as a lack of memory.
     pub fn from_slice(device: &Device, values: &[T]) -> Result<Self> {
-        let allocation = Arc::new(Allocation::new::<T>(device, values.len())?);
-        let mut buffer = Self {
-            allocation,
-            len: values.len(),
-            element: PhantomData,
-        };
+        let mut buffer = Self::new(Allocation::new::<T>(device, values.len())?, values.len());
         buffer.write(values)?;
         Ok(buffer)
     }

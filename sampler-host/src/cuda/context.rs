@@ -4,9 +4,8 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::LazyLock;
 
-use cust::sys::{CUcontext, CUstreamCaptureMode};
-
-use super::driver::{call, check, code, look_up};
+use super::driver::{call, check, code};
+use super::sys::{CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, look_up};
 use crate::Result;
 
 /// Keeps a context current on this thread, in relaxed capture mode.
@@ -32,8 +31,7 @@ impl Current {
             callers_mode: None,
             _thread: PhantomData,
         };
-        let relaxed = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;
-        current.callers_mode = Some(exchange_capture_mode(relaxed)?);
+        current.callers_mode = Some(exchange_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED)?);
         Ok(current)
     }
 }

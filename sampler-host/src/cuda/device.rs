@@ -5,12 +5,11 @@ use std::fmt;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use cust::sys::{CUcontext, CUdevice, CUdevice_attribute, CUfunction, CUpointer_attribute};
-
 use super::CudaError;
 use super::context::{self, Current};
-use super::driver::{CAPTURE_ERRORS, NO_DEVICE, call, check, code};
+use super::driver::{call, check, code};
 use super::module::Module;
+use super::sys::{self, CAPTURE_ERRORS, CUcontext, CUdevice, CUfunction, NO_DEVICE};
 use crate::{Error, Result};
 
 const LEAST_DRIVER: u32 = 11_040;
@@ -47,8 +46,8 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`CudaError::NoDevice`], [`CudaError::DriverTooOld`], [`CudaError::DeviceTooOld`], or a failure
-    /// of the driver.
+    /// [`CudaError::NoDriver`], [`CudaError::NoDevice`], [`CudaError::DriverTooOld`],
+    /// [`CudaError::DeviceTooOld`], or a failure of the driver.
     pub fn new(ordinal: usize) -> Result<Self> {
         let (device, capability) = find(ordinal)?;
         // If the device has been reset, this brings its context back, under a new id.
@@ -69,6 +68,11 @@ impl Device {
         }));
         opened.push(new.clone());
         Ok(new)
+    }
+
+    /// Its place among the driver's devices, from 0.
+    pub fn ordinal(&self) -> usize {
+        self.0.ordinal
     }
 
     /// The name that the driver gives it.
@@ -112,7 +116,7 @@ impl Device {
         unsafe {
             call!(cuPointerGetAttribute(
                 (&raw mut ordinal).cast(),
-                CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                sys::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                 address
             ))?
         };
@@ -121,6 +125,11 @@ impl Device {
 
     pub(super) fn is(&self, other: &Self) -> bool {
         self.0.ordinal == other.0.ordinal
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(super) fn context(&self) -> CUcontext {
+        self.0.context.handle as CUcontext
     }
 
     pub(super) fn enter(&self) -> Result<Current> {
@@ -172,12 +181,12 @@ fn find(ordinal: usize) -> Result<(CUdevice, u32)> {
         call!(cuDeviceGet(&mut handle, ordinal as c_int))?;
         call!(cuDeviceGetAttribute(
             &mut major,
-            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
             handle
         ))?;
         call!(cuDeviceGetAttribute(
             &mut minor,
-            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             handle
         ))?;
     }

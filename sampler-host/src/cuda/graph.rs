@@ -3,7 +3,6 @@
 use std::ptr::null_mut;
 use std::sync::{Arc, PoisonError};
 
-use cust::sys::{CUgraphExec, CUstream_flags, CUstreamCaptureMode};
 use sampler_kernels::launch;
 
 use super::arrays::Arrays;
@@ -12,6 +11,7 @@ use super::driver::{call, code};
 use super::memory::Allocation;
 use super::queue::Open;
 use super::step::{MOST_SPANS, Pairs};
+use super::sys::{CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, CU_STREAM_NON_BLOCKING, CUgraphExec};
 use super::{Device, Step, Stream};
 use crate::Result;
 
@@ -41,14 +41,14 @@ impl Graph {
         argument: launch::StepArgs,
     ) -> Result<Self> {
         // The null stream cannot be captured, and a stream of our own disturbs nobody's.
-        let stream = Stream::with_flags(queue.device(), CUstream_flags::CU_STREAM_NON_BLOCKING)?;
+        let stream = Stream::with_flags(queue.device(), CU_STREAM_NON_BLOCKING)?;
         let (mut graph, mut instance) = (null_mut(), null_mut());
         let no_waits = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the caller's promise. The capture is always ended, and its graph destroyed.
         unsafe {
             call!(cuStreamBeginCapture_v2(
                 stream.raw(),
-                CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+                CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
             ))?;
             let launched = arrays.run(&stream, argument, step.width());
             call!(cuStreamEndCapture(stream.raw(), &mut graph))?;

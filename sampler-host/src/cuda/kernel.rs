@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use super::driver::call;
+use super::sys::CUfunction;
 use super::{Device, Stream};
 use crate::Result;
 
@@ -29,10 +30,7 @@ impl<T> Kernel<T> {
     ///
     /// The context must be current, and the argument and the grid as the kernel requires.
     pub unsafe fn launch(&self, stream: &Stream, [x, y]: [u32; 2], mut argument: T) -> Result<()> {
-        let (function, mut arguments) = (
-            self.function as cust::sys::CUfunction,
-            [(&raw mut argument).cast()],
-        );
+        let (function, mut arguments) = (self.function as CUfunction, [(&raw mut argument).cast()]);
         // SAFETY: the caller's promise. The driver copies the argument before it returns.
         unsafe {
             call!(cuLaunchKernel(

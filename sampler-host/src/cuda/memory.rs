@@ -1,8 +1,10 @@
 //! Owned device memory and pinned host memory. Both wait for the device before they are freed.
 
+use std::any::Any;
 use std::marker::PhantomData;
+use std::panic::AssertUnwindSafe;
 use std::ptr::null_mut;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use sampler_kernels::launch::Address;
 
@@ -17,6 +19,9 @@ fn bytes_of<T>(len: usize) -> Result<usize> {
         .ok_or_else(|| Error::invalid("len", format_args!("of {len} is more than memory can hold")))
 }
 
+/// A share in another library's buffer or stream, which that library frees. It is only ever dropped.
+pub(super) type Foreign = AssertUnwindSafe<Arc<dyn Any + Send + Sync>>;
+
 #[derive(Debug)]
 pub(super) struct Allocation {
     pub device: Device,
@@ -26,6 +31,7 @@ pub(super) struct Allocation {
     pub in_use: Mutex<()>,
     /// Whether it is known that no work uses the memory any more.
     is_idle: bool,
+    foreign: Option<Foreign>,
 }
 
 impl Allocation {
@@ -34,13 +40,28 @@ impl Allocation {
         let (bytes, mut address, _current) = (bytes_of::<T>(len)?, 0, device.enter()?);
         // SAFETY: the call only writes its output.
         unsafe { call!(cuMemAlloc_v2(&mut address, bytes))? };
-        Ok(Self {
+        // SAFETY: the memory is new, and was allocated in that context.
+        Ok(unsafe { Self::owning(device, address, bytes, None) })
+    }
+
+    /// # Safety
+    ///
+    /// That range must be memory of the device's primary context, which `foreign` or else the caller
+    /// owns.
+    pub unsafe fn owning(
+        device: &Device,
+        address: u64,
+        bytes: usize,
+        foreign: Option<Foreign>,
+    ) -> Self {
+        Self {
             device: device.clone(),
             address,
             bytes,
             in_use: Mutex::new(()),
             is_idle: false,
-        })
+            foreign,
+        }
     }
 
     /// The same with every byte set. The device must be waited for before a stream uses it.
@@ -64,7 +85,10 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let _current = self.device.enter();
-        if self.is_idle || self.device.wait_to_free() {
+        let foreign = self.foreign.take();
+        if !self.is_idle && !self.device.wait_to_free() {
+            std::mem::forget(foreign);
+        } else if foreign.is_none() {
             // SAFETY: the memory is ours, and no work is using it.
             unsafe { code!(cuMemFree_v2(self.address)) };
         }

@@ -43,10 +43,18 @@
 //!
 //! # Building
 //!
-//! The kernels ship as PTX, so the build only links the driver's library. It looks for a CUDA toolkit
-//! in the usual places. On Linux without one it stops with "Could not find a cuda installation": set
-//! `CUDA_LIBRARY_PATH` to a folder in which `lib64/libcuda.so` is a link to the driver's
-//! `libcuda.so.1`. The program then needs that library to start, even if it uses only the CPU.
+//! The kernels ship as PTX, so nothing here needs `nvcc`. Either of two features gives this module:
+//!
+//! - `cuda-dynamic` opens the driver at run time, as `libcuda.so.1` or, untested, as Windows'
+//!   `nvcuda.dll`. It needs nothing of CUDA to build or to start. Without a driver, calls give
+//!   [`CudaError::NoDriver`], and [`best_sampler`](crate::best_sampler) gives the CPU.
+//! - `cuda` links the driver through cust, and adds `DeviceBuffer::from_cust` and
+//!   `Stream::from_cust`. cust looks for a CUDA toolkit in the usual places. On Linux without one it
+//!   stops with "Could not find a cuda installation": set `CUDA_LIBRARY_PATH` to a folder in which
+//!   `lib64/libcuda.so` is a link to the driver's `libcuda.so.1`. The program then needs that library
+//!   to start, even if it uses only the CPU.
+//!
+//! With both, cust is built and its conversions are there, but this crate opens the driver at run time.
 
 mod arrays;
 mod batch;
@@ -54,6 +62,8 @@ mod buffer;
 mod context;
 mod device;
 mod driver;
+#[cfg(feature = "cuda")]
+mod from_cust;
 mod graph;
 mod host_logits;
 mod kernel;
@@ -70,6 +80,7 @@ mod slots;
 mod staged;
 mod step;
 mod stream;
+mod sys;
 mod upload_ring;
 
 pub use buffer::{DeviceBuffer, DeviceSpan, DeviceValue};

@@ -4,9 +4,8 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
-use cust::sys::{CUfunction, CUmodule};
-
 use super::driver::call;
+use super::sys::{CUfunction, CUmodule};
 use crate::Result;
 
 /// The PTX for a compute capability, such as 75 for 7.5. It ends with a NUL.

@@ -4,10 +4,10 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cust::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamCaptureStatus};
-
 use super::Device;
-use super::driver::{NOT_READY, call, check, code};
+use super::driver::{call, check, code};
+use super::memory::Foreign;
+use super::sys::{self, CUevent, CUstream, NOT_READY};
 use crate::{Error, Result};
 
 /// The driver's `CU_STREAM_PER_THREAD`.
@@ -24,6 +24,7 @@ pub struct Stream {
 struct Owned {
     device: Device,
     handle: usize,
+    foreign: Option<Foreign>,
 }
 
 impl Stream {
@@ -33,21 +34,35 @@ impl Stream {
     ///
     /// A failure of the driver.
     pub fn new(device: &Device) -> Result<Self> {
-        Self::with_flags(device, CUstream_flags::CU_STREAM_DEFAULT)
+        Self::with_flags(device, sys::CU_STREAM_DEFAULT)
     }
 
-    pub(super) fn with_flags(device: &Device, flags: CUstream_flags) -> Result<Self> {
+    pub(super) fn with_flags(device: &Device, flags: u32) -> Result<Self> {
         let (mut stream, _current) = (null_mut(), device.enter()?);
         // SAFETY: the call only writes its output.
-        unsafe { call!(cuStreamCreate(&mut stream, flags as u32))? };
+        unsafe { call!(cuStreamCreate(&mut stream, flags))? };
+        // SAFETY: the stream is new, and was made in that context.
+        Ok(unsafe { Self::owning(device, stream, None) })
+    }
+
+    /// # Safety
+    ///
+    /// The stream must be one of the device's primary context, which `foreign` or else the caller
+    /// owns.
+    pub(super) unsafe fn owning(
+        device: &Device,
+        stream: CUstream,
+        foreign: Option<Foreign>,
+    ) -> Self {
         let handle = stream as usize;
-        Ok(Self {
+        Self {
             handle,
             owner: Some(Arc::new(Owned {
                 device: device.clone(),
                 handle,
+                foreign,
             })),
-        })
+        }
     }
 
     /// The null stream.
@@ -87,7 +102,7 @@ impl Stream {
     }
 
     pub(super) fn raw(&self) -> CUstream {
-        self.as_raw().cast()
+        self.as_raw()
     }
 
     pub(super) fn is_per_thread(&self) -> bool {
@@ -109,10 +124,10 @@ impl Stream {
         if self.handle == 0 {
             return Ok(false);
         }
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        let mut status = sys::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream is valid, and the call only writes its output.
         unsafe { call!(cuStreamIsCapturing(self.raw(), &mut status))? };
-        Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+        Ok(status != sys::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
     pub(super) fn synchronize(&self) -> Result<()> {
@@ -130,8 +145,10 @@ impl Stream {
 impl Drop for Owned {
     fn drop(&mut self) {
         let _current = self.device.enter();
-        // SAFETY: the stream is ours. The driver lets its pending work finish.
-        unsafe { code!(cuStreamDestroy_v2(self.handle as CUstream)) };
+        if self.foreign.take().is_none() {
+            // SAFETY: the stream is ours. The driver lets its pending work finish.
+            unsafe { code!(cuStreamDestroy_v2(self.handle as CUstream)) };
+        }
     }
 }
 
@@ -146,12 +163,7 @@ impl Event {
     pub fn new(device: &Device) -> Result<Self> {
         let (mut event, _current) = (null_mut(), device.enter()?);
         // SAFETY: the call only writes its output.
-        unsafe {
-            call!(cuEventCreate(
-                &mut event,
-                CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
-            ))?
-        };
+        unsafe { call!(cuEventCreate(&mut event, sys::CU_EVENT_DISABLE_TIMING))? };
         Ok(Self {
             device: device.clone(),
             handle: event as usize,

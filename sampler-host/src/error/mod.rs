@@ -84,7 +84,7 @@ pub enum Error {
     #[error("cannot allocate {0} bytes of host memory")]
     OutOfMemory(usize),
     /// The GPU or its driver failed.
-    #[cfg(feature = "cuda")]
+    #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
     #[error(transparent)]
     Cuda(#[from] crate::cuda::CudaError),
 }

@@ -10,5 +10,5 @@ pub use pair::{Pair, SlotId};
 pub(crate) use registry::{Registry, check_row};
 pub use sequence::Sequence;
 pub(crate) use slot::{HostSlot, check_roll_back};
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
 pub(crate) use {sequence::fit_mask, slot::to_sequence};

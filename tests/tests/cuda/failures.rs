@@ -6,7 +6,7 @@ use std::process::Command;
 use sampler_host::cuda::{CudaError, CudaSampler, Device, DeviceBuffer, Step, Stream};
 use sampler_host::{
     Acceptance, BatchSampler, Capacity, Draft, Error, Logits, Pair, Result, SamplingParams,
-    Sequence, limits,
+    Sequence, best_sampler, limits,
 };
 use sampler_simulator_control::{Failing, Simulator};
 
@@ -150,5 +150,16 @@ fn a_missing_or_old_device_or_driver_is_named() {
             .env(EXPECTED, words);
         let printed = String::from_utf8(test.output().unwrap().stdout).unwrap();
         assert!(printed.contains("ok. 1 passed"), "{printed}");
+    }
+}
+
+#[test]
+fn the_best_sampler_is_the_gpu_unless_that_fails() {
+    let is_cuda = || best_sampler(capacity()).unwrap().as_cuda().is_some();
+    assert!(is_cuda());
+    assert_refused(best_sampler(capacity().slots(0)), "`slots`");
+    if let Some(simulator) = Simulator::get() {
+        simulator.fail_nth(Failing::Allocation, 3);
+        assert!(!is_cuda());
     }
 }

@@ -4,6 +4,7 @@
 //! else says that it is skipped, and the others still check their results.
 
 mod failures;
+mod from_cust;
 mod graphs;
 mod process;
 mod shortcuts;

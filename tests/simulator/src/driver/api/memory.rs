@@ -1,7 +1,10 @@
 //! Allocating and freeing.
 
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
 use crate::driver::thread::ThreadId;
-use crate::driver::{Call, Driver, Handle, Out, Resource, call};
+use crate::driver::{Call, Driver, Handle, Out, PRIMARY_CONTEXT, Resource, call};
 use crate::error::{Code, require};
 use crate::memory::{DEVICE_BYTES, Kind};
 
@@ -84,16 +87,28 @@ extern "C" fn cuMemGetAddressRange_v2(start: Out<u64>, len: Out<u64>, address: u
 
 /// Only `CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL`, which needs no current context.
 #[unsafe(no_mangle)]
-extern "C" fn cuPointerGetAttribute(value: Out<i32>, attribute: u32, address: u64) -> Code {
+unsafe extern "C" fn cuPointerGetAttribute(
+    value: *mut c_void,
+    attribute: u32,
+    address: u64,
+) -> Code {
+    const CONTEXT: u32 = 1;
     const DEVICE_ORDINAL: u32 = 9;
     call(Call::Query, |driver| {
-        let is_known = attribute == DEVICE_ORDINAL && driver.memory.find(address, 1).is_ok();
+        let is_known =
+            matches!(attribute, CONTEXT | DEVICE_ORDINAL) && driver.memory.find(address, 1).is_ok();
         require!(
             is_known,
             InvalidValue,
             "no attribute {attribute} at {address:#x}"
         );
-        value.set(0)
+        // SAFETY: the caller passes null, or room for a value of the attribute's type.
+        unsafe {
+            match attribute {
+                CONTEXT => Out(value.cast::<MaybeUninit<Handle>>().as_mut()).set(PRIMARY_CONTEXT),
+                _ => Out(value.cast::<MaybeUninit<i32>>().as_mut()).set(0),
+            }
+        }
     })
 }
 
