@@ -1,12 +1,13 @@
 //! The sizes that a batch sampler is built for.
 
 use crate::error::{check_capacity, check_range};
-use crate::{Result, SamplingParams, Sequence, limits};
+use crate::{Error, Result, SamplingParams, Sequence, limits};
 
 /// The sizes that a [`BatchSampler`](crate::BatchSampler) is built for.
 ///
-/// They are fixed so that a step allocates nothing, and so that one captured CUDA graph serves all
-/// parameters. Both back ends refuse the same things. Each field has a setter of the same name.
+/// Only [`grow`](crate::BatchSampler::grow) changes them, so that a step allocates nothing and one
+/// captured CUDA graph serves all parameters. Both back ends refuse the same things. Each field has a
+/// setter of the same name.
 ///
 /// ```
 /// let capacity = sampler_host::Capacity::new(128_256).slots(256).history(32_768);
@@ -97,6 +98,47 @@ impl Capacity {
         check_range("rule_ids", self.rule_ids, 0, limits::MAX_RULE_IDS)?;
         check_range("draft_len", self.draft_len, 0, limits::MAX_DRAFT_LEN)?;
         check_range("processed_rows", self.processed_rows, 0, self.max_batch())
+    }
+
+    /// Refuses a capacity that could not hold all that this one can.
+    pub(crate) fn check_growth(&self, to: &Self) -> Result<()> {
+        to.check()?;
+        if to.vocab != self.vocab {
+            let problem = format_args!("cannot change from {} to {}", self.vocab, to.vocab);
+            return Err(Error::invalid("vocab", problem));
+        }
+        for ((field, old), (_, new)) in self.sizes().into_iter().zip(to.sizes()) {
+            if new < old {
+                let problem = format_args!("cannot shrink from {old} to {new}");
+                return Err(Error::invalid(field, problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn sizes(&self) -> [(&'static str, usize); 8] {
+        // With no `..`, a new field cannot be forgotten here.
+        let Self {
+            vocab: _,
+            slots,
+            batch: _,
+            history,
+            logprobs,
+            rule_ids,
+            embedding_bias,
+            draft_len,
+            processed_rows,
+        } = *self;
+        [
+            ("slots", slots),
+            ("batch", self.max_batch()),
+            ("history", history),
+            ("logprobs", logprobs),
+            ("rule_ids", rule_ids),
+            ("embedding_bias", embedding_bias.into()),
+            ("draft_len", draft_len),
+            ("processed_rows", processed_rows),
+        ]
     }
 
     pub(crate) fn admit_params(&self, params: &SamplingParams) -> Result<()> {

@@ -24,7 +24,12 @@ use crate::error::{check_capacity, check_length, check_tokens};
 use crate::{Pair, Result, SamplingParams, Sequence, SlotId};
 
 pub(crate) mod sealed {
+    /// A capacity that has been checked against the sampler's own.
+    pub struct Larger(pub(crate) crate::Capacity);
+
     pub trait Sealed {
+        fn rebuild(&mut self, capacity: Larger) -> crate::Result<()>;
+
         fn as_cpu(&self) -> Option<&crate::CpuSampler> {
             None
         }
@@ -54,8 +59,40 @@ pub(crate) mod sealed {
 /// # Ok::<(), sampler_host::Error>(())
 /// ```
 pub trait BatchSampler: Send + sealed::Sealed {
-    /// The sizes that the sampler was built for.
+    /// The sizes that the sampler was built for, or has grown to.
     fn capacity(&self) -> &Capacity;
+
+    /// Raises the capacity. Every slot keeps its id, mask and all other state, and draws the tokens
+    /// that it would have drawn. A slot with [less room](Self::insert_with_room) than the old
+    /// `history` keeps that room.
+    ///
+    /// This allocates and may rebuild every slot from its history, so grow in large steps. On a GPU
+    /// it waits for the device, needs the old and the new memory at once, and outdates graphs and
+    /// readbacks: see "Growing" in the module `cuda`. The present capacity costs and changes nothing.
+    ///
+    /// ```
+    /// use sampler_host::{BatchSampler, Capacity, CpuSampler, SamplingParams, Sequence};
+    ///
+    /// let sequence = Sequence::new(SamplingParams::default()).with_prompt([1, 2]);
+    /// let mut sampler = CpuSampler::new(Capacity::new(3).history(2))?;
+    /// let first = sampler.insert(&sequence)?;
+    /// sampler.grow(sampler.capacity().slots(2).history(4))?;
+    /// sampler.insert(&sequence)?;
+    /// sampler.push(first, 0)?;
+    /// # Ok::<(), sampler_host::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the vocabulary differs, a size is smaller or out of range, or there is no memory for it.
+    /// The sampler then goes on as it was.
+    fn grow(&mut self, capacity: Capacity) -> Result<()> {
+        if capacity == *self.capacity() {
+            return Ok(());
+        }
+        self.capacity().check_growth(&capacity)?;
+        self.rebuild(sealed::Larger(capacity))
+    }
 
     /// The sampler as a [`CudaSampler`](crate::cuda::CudaSampler), if it is one.
     #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]

@@ -110,6 +110,21 @@ impl CpuSampler {
 }
 
 impl sealed::Sealed for CpuSampler {
+    fn rebuild(&mut self, sealed::Larger(capacity): sealed::Larger) -> Result<()> {
+        let (threads, instruction_set) = self.workers.choices();
+        let grown = Self::with_threads(capacity, threads)?.with_instruction_set(instruction_set);
+        let old = std::mem::replace(self, grown);
+        self.slots = old.slots;
+        self.slots.grow(capacity.slots);
+        for (_, slot) in self.slots.iter_mut() {
+            let room = slot.layout.max_len as usize;
+            if room == old.capacity.history && room < capacity.history {
+                *slot = HostSlot::new(&slot.to_sequence(), capacity.vocab, capacity.history);
+            }
+        }
+        Ok(())
+    }
+
     fn as_cpu(&self) -> Option<&Self> {
         Some(self)
     }

@@ -56,6 +56,11 @@ impl Workers {
         }
     }
 
+    /// The threads and the instruction set, to build other workers with.
+    pub fn choices(&self) -> (Threads, InstructionSet) {
+        (self.threads.clone(), self.workspaces[0].instruction_set)
+    }
+
     pub fn set_instruction_set(&mut self, instruction_set: InstructionSet) {
         for workspace in &mut self.workspaces {
             workspace.instruction_set = instruction_set;

@@ -13,6 +13,9 @@ use super::memory::{Allocation, Array};
 use super::{Device, DeviceBuffer};
 use crate::{Capacity, Result};
 
+/// The most pinned memory that is set aside beforehand for uploads.
+const MOST_UPLOAD_BYTES: usize = 64 << 20;
+
 /// All of it is allocated at once, and shared with the graphs that use it.
 #[derive(Debug)]
 pub(super) struct Arrays {
@@ -123,6 +126,13 @@ impl Arrays {
         };
         device.synchronize()?;
         Ok(arrays)
+    }
+
+    /// Pinned memory for two steps' masks and a few new slots.
+    pub fn upload_bytes(&self) -> usize {
+        let masks = self.capacity.max_batch() * self.capacity.vocab / 8;
+        let image = self.layout.words as usize * size_of::<u32>();
+        (2 * masks + self.capacity.slots.min(8) * image).min(MOST_UPLOAD_BYTES)
     }
 
     pub fn slots(&self) -> SlotTable {

@@ -105,7 +105,11 @@ impl CudaSampler {
     }
 }
 
-impl sealed::Sealed for CudaSampler {}
+impl sealed::Sealed for CudaSampler {
+    fn rebuild(&mut self, sealed::Larger(capacity): sealed::Larger) -> Result<()> {
+        self.move_to(capacity)
+    }
+}
 
 impl BatchSampler for CudaSampler {
     fn capacity(&self) -> &Capacity {

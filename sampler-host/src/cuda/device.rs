@@ -84,9 +84,9 @@ impl Device {
     ///
     /// The driver refuses this while a stream is being captured, and spoils that capture. So while
     /// any thread makes a capture of its own, avoid all that waits in this way: making, reading or
-    /// writing a [`DeviceBuffer`](super::DeviceBuffer), making a sampler, and dropping either of
-    /// them, a [`Graph`](super::Graph), a [`Readback`](super::Readback), or the `Filter` or `Sampling`
-    /// of [`lmdeploy`](super::lmdeploy).
+    /// writing a [`DeviceBuffer`](super::DeviceBuffer), making or growing a sampler, and dropping
+    /// either of them, a [`Graph`](super::Graph), a [`Readback`](super::Readback), or the `Filter` or
+    /// `Sampling` of [`lmdeploy`](super::lmdeploy).
     ///
     /// # Errors
     ///

@@ -41,6 +41,18 @@
 //! stream takes steps, changes slots and reads results back. Only the calls that wait for the whole
 //! device spoil a capture: [`Device::synchronize`] lists them.
 //!
+//! # Growing
+//!
+//! [`grow`](crate::BatchSampler::grow) moves the slots, the [pairs](CudaSampler::set_pairs), the
+//! [tokens](CudaSampler::tokens) and the statuses to new memory, once all enqueued work has ended.
+//!
+//! - Call [`read_back`](CudaSampler::read_back) for the last step first. Its [`Readback`] can still be
+//!   waited for afterwards. Make new ones for later steps.
+//! - Capture each [`Graph`] again. An old one is refused, and holds the old memory until it is dropped.
+//! - Capture your own graphs of [`enqueue`](CudaSampler::enqueue) again too. An old one records
+//!   nothing, and gives every pair the status [`NoSuchSlot`](crate::RowError::NoSuchSlot). So that it
+//!   can, a sampler that has been in such a graph keeps the old memory.
+//!
 //! # Building
 //!
 //! The kernels ship as PTX, so nothing here needs `nvcc`. Either of two features gives this module:
@@ -65,6 +77,7 @@ mod driver;
 #[cfg(feature = "cuda")]
 mod from_cust;
 mod graph;
+mod growth;
 mod host_logits;
 mod kernel;
 mod launch;
@@ -76,6 +89,7 @@ mod plain;
 mod queue;
 mod readback;
 mod sampler;
+mod set_pairs;
 mod slots;
 mod staged;
 mod step;

@@ -102,6 +102,11 @@ impl Open<'_> {
         &self.queue.device
     }
 
+    /// Sets pinned memory aside for about this many bytes of uploads.
+    pub fn reserve(&mut self, bytes: usize) -> Result<()> {
+        self.queue.ring.reserve(bytes)
+    }
+
     /// Enqueues a copy of `values`, without waiting.
     ///
     /// # Safety

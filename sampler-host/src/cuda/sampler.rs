@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use super::arrays::Arrays;
 use super::batch::Uploads;
-use super::queue::{Open, Queue};
+use super::queue::Queue;
+use super::set_pairs::SetPairs;
 use super::slots::DeviceSlots;
 use super::step::Pairs;
 use super::{Device, DeviceSpan, Graph, Readback, Step, Stream};
 use crate::batch::Schedule;
-use crate::error::{check_range, reserve};
+use crate::error::check_range;
 use crate::{Acceptance, Capacity, Draft, Error, Logits, Pair, Result};
-
-/// The most pinned memory that is set aside at the start for uploads.
-const MOST_RING_BYTES: usize = 64 << 20;
 
 /// A [`BatchSampler`](crate::BatchSampler) on a CUDA device, where its slots live.
 ///
@@ -40,39 +38,9 @@ pub struct CudaSampler {
     /// How many results the last step left, if it can be read back.
     pub(super) readable: usize,
     /// The most pairs in a step that the caller has captured, and may have replayed since.
-    captured_width: usize,
-}
-
-/// The host's copy of the pairs on the device, so that unchanged ones are not uploaded again. On the
-/// device, every pair after these is [`Pair::SKIP`].
-#[derive(Debug)]
-pub(super) struct SetPairs {
-    held: Vec<Pair>,
-    /// Room to build the next list in, so that a step allocates nothing.
-    next: Vec<Pair>,
-}
-
-impl SetPairs {
-    /// The pairs must have been checked.
-    pub fn set(&mut self, queue: &mut Open, arrays: &Arrays, pairs: &[Pair]) -> Result<()> {
-        self.next.clear();
-        self.next.extend(pairs);
-        self.next
-            .resize(pairs.len().max(self.held.len()), Pair::SKIP);
-        if self.next != self.held {
-            // SAFETY: checked pairs are within the capacity. They fit one copy, which is made or not.
-            unsafe { queue.upload(arrays.pairs.start().cast(), &self.next)? };
-            std::mem::swap(&mut self.held, &mut self.next);
-        }
-        Ok(())
-    }
-
-    fn last_used(&self) -> usize {
-        self.held
-            .iter()
-            .rposition(|&pair| pair != Pair::SKIP)
-            .map_or(0, |last| last + 1)
-    }
+    pub(super) captured_width: usize,
+    /// Arrays of earlier capacities, which a graph of the caller's may still name.
+    pub(super) outgrown: Vec<Arc<Arrays>>,
 }
 
 impl CudaSampler {
@@ -98,26 +66,16 @@ impl CudaSampler {
     pub fn with_stream(capacity: Capacity, device: &Device, stream: Stream) -> Result<Self> {
         capacity.check()?;
         let arrays = Arc::new(Arrays::new(device, capacity)?);
-        let (masks, image) = (
-            capacity.max_batch() * capacity.vocab / 8,
-            arrays.layout.words as usize * size_of::<u32>(),
-        );
-        let mut queue = Queue::new(
-            device,
-            stream,
-            (2 * masks + capacity.slots.min(8) * image).min(MOST_RING_BYTES),
-        )?;
+        let mut queue = Queue::new(device, stream, arrays.upload_bytes())?;
         let slots = DeviceSlots::new(arrays.clone(), &mut queue.open()?)?;
         Ok(Self {
-            set_pairs: SetPairs {
-                held: reserve(capacity.max_batch())?,
-                next: reserve(capacity.max_batch())?,
-            },
+            set_pairs: SetPairs::new(&capacity)?,
             schedule: Schedule::new(&capacity)?,
             uploads: Uploads::default(),
             readback: Readback::new(device, &capacity)?,
             readable: 0,
             captured_width: 0,
+            outgrown: Vec::new(),
             arrays,
             queue,
             slots,
@@ -129,10 +87,11 @@ impl CudaSampler {
         &self.queue.device
     }
 
-    /// The device memory that the sampler took when it was built. Logits that are passed from the
-    /// host take more.
+    /// The device memory that the sampler took when it was built or grew. Logits that are passed
+    /// from the host take more.
     pub fn device_bytes(&self) -> usize {
-        self.arrays.bytes
+        let all = self.outgrown.iter().chain([&self.arrays]);
+        all.map(|arrays| arrays.bytes).sum()
     }
 
     /// The stream.
@@ -235,11 +194,12 @@ impl CudaSampler {
     ///
     /// # Errors
     ///
-    /// The graph is another sampler's or has room for fewer pairs than are set, the stream is being
-    /// captured, or the driver fails.
+    /// The graph is another sampler's, is older than the last [growth](super#growing), or has room
+    /// for fewer pairs than are set; the stream is being captured; or the driver fails.
     pub fn replay(&mut self, graph: &Graph) -> Result<()> {
         if !Arc::ptr_eq(&graph.arrays, &self.arrays) {
-            return Err(Error::invalid("graph", "was captured by another sampler"));
+            let problem = "was captured by another sampler, or before this one grew";
+            return Err(Error::invalid("graph", problem));
         }
         if graph.reads_set_pairs && self.set_pairs.last_used() > graph.width {
             let problem = format_args!(

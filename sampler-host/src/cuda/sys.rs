@@ -124,6 +124,7 @@ functions! {
     cuMemcpyHtoD_v2(target: u64, source: *const c_void, bytes: usize);
     cuMemcpyHtoDAsync_v2(target: u64, source: *const c_void, bytes: usize, stream: CUstream);
     cuMemsetD8_v2(target: u64, byte: u8, bytes: usize);
+    cuMemsetD8Async(target: u64, byte: u8, bytes: usize, stream: CUstream);
     cuPointerGetAttribute(value: *mut c_void, attribute: u32, address: u64);
 
     cuStreamBeginCapture_v2(stream: CUstream, mode: u32);

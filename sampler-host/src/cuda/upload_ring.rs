@@ -38,14 +38,22 @@ pub(super) struct UploadRing {
 impl UploadRing {
     /// A ring that holds about `bytes`, and two chunks more.
     pub fn new(device: &Device, bytes: usize) -> Result<Self> {
-        let others = (0..=bytes / CHUNK_BYTES)
-            .map(|_| Chunk::new(device))
-            .collect::<Result<_>>()?;
-        Ok(Self {
+        let mut ring = Self {
             current: Chunk::new(device)?,
             used: 0,
-            others,
-        })
+            others: VecDeque::new(),
+        };
+        ring.reserve(bytes)?;
+        Ok(ring)
+    }
+
+    /// Adds the chunks that a [`new`](Self::new) ring for `bytes` would have.
+    pub fn reserve(&mut self, bytes: usize) -> Result<()> {
+        while self.others.len() <= bytes / CHUNK_BYTES {
+            let chunk = Chunk::new(&self.current.drained.device)?;
+            self.others.push_front(chunk);
+        }
+        Ok(())
     }
 
     /// Enqueues a copy of `bytes`, which are free again on return.

@@ -9,7 +9,7 @@ use crate::error::check_capacity;
 use crate::{Error, Result};
 
 /// What a back end keeps on the host for each slot in use.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Registry<T> {
     places: Vec<Place<T>>,
     /// Oldest first, so that an id comes round again as late as it can.
@@ -19,7 +19,7 @@ pub(crate) struct Registry<T> {
     check: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Place<T> {
     /// The id of the value, or of the next one.
     id: SlotId,
@@ -29,16 +29,32 @@ struct Place<T> {
 
 impl<T> Registry<T> {
     pub fn new(slots: usize) -> Self {
-        let place = |index| Place {
+        let mut registry = Self {
+            places: Vec::new(),
+            free: VecDeque::new(),
+            check: 0,
+        };
+        registry.grow(slots);
+        registry
+    }
+
+    /// Adds free places until there are `slots`.
+    pub fn grow(&mut self, slots: usize) {
+        let added = self.places.len()..slots;
+        self.places.extend(added.clone().map(|index| Place {
             id: SlotId(index as u32),
             value: None,
             named_in_check: 0,
-        };
-        Self {
-            places: (0..slots).map(place).collect(),
-            free: (0..slots).collect(),
-            check: 0,
-        }
+        }));
+        // Room for all of them, so that `remove` never allocates.
+        self.free.reserve(self.places.len() - self.free.len());
+        self.free.extend(added);
+    }
+
+    /// The slots in use.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (SlotId, &mut T)> {
+        let places = self.places.iter_mut();
+        places.filter_map(|place| Some((place.id, place.value.as_mut()?)))
     }
 
     /// The id that the next [`insert`](Self::insert) gives.

@@ -8,12 +8,7 @@ use sampler_host::cuda::{DeviceBuffer, Step, Stream};
 use sampler_host::{bf16, f16};
 use sampler_simulator_control::Simulator;
 
-use crate::{DEVICE, ROWS, Twins, assert_refused, logits};
-
-fn context() -> cust::context::Context {
-    cust::init(cust::CudaFlags::empty()).unwrap();
-    cust::context::Context::new(cust::device::Device::get_device(0).unwrap()).unwrap()
-}
+use crate::{DEVICE, ROWS, Twins, assert_refused, context, logits};
 
 #[test]
 fn they_live_as_long_as_their_work_and_are_freed_once() {

@@ -6,6 +6,7 @@
 mod failures;
 mod from_cust;
 mod graphs;
+mod growth;
 mod process;
 mod shortcuts;
 mod steps;
@@ -23,6 +24,12 @@ const VOCAB: usize = 1000;
 const ROWS: usize = 4;
 
 static DEVICE: LazyLock<Device> = LazyLock::new(|| Device::new(0).expect("there is a device"));
+
+/// Makes the primary context current, for calls through cust.
+fn context() -> cust::context::Context {
+    cust::init(cust::CudaFlags::empty()).unwrap();
+    cust::context::Context::new(cust::device::Device::get_device(0).unwrap()).unwrap()
+}
 
 fn rows(len: usize) -> Vec<f32> {
     let mut generator = Philox::new(len as u64, 0, 0);

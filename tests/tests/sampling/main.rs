@@ -3,6 +3,7 @@
 mod allocation;
 mod definition;
 mod frequencies;
+mod growth;
 mod interface;
 mod invariance;
 mod known_faults;

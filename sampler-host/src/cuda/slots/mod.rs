@@ -1,5 +1,7 @@
 //! Slots on the device, and what the host remembers of them.
 
+mod growth;
+
 use std::borrow::Cow;
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -127,11 +129,13 @@ impl DeviceSlots {
     }
 
     pub fn insert(&mut self, queue: &mut Open, sequence: &Sequence) -> Result<SlotId> {
-        let (slot, capacity, layout) = (
-            self.registry.vacancy()?,
-            self.arrays.capacity,
-            self.arrays.layout,
-        );
+        let mirror = self.write(queue, self.registry.vacancy()?, sequence)?;
+        self.registry.insert(mirror)
+    }
+
+    /// Uploads a sequence to a place within the capacity that holds none.
+    fn write(&mut self, queue: &mut Open, slot: SlotId, sequence: &Sequence) -> Result<Mirror> {
+        let (capacity, layout) = (self.arrays.capacity, self.arrays.layout);
         capacity.admit(sequence)?;
         let mut image = HostSlot::with_layout(sequence, capacity.vocab, layout);
         image.header.state.id = slot.to_raw();
@@ -144,7 +148,7 @@ impl DeviceSlots {
             queue.upload(self.header(slot), &[image.header])?;
         }
         let len = (sequence.len(), self.epoch.unwrap_or(0));
-        self.registry.insert(Mirror {
+        Ok(Mirror {
             params: image.params,
             prompt_len: sequence.prompt.len(),
             len,
@@ -263,15 +267,27 @@ impl DeviceSlots {
     }
 
     pub fn save(&mut self, queue: &mut Open, slot: SlotId) -> Result<Sequence> {
+        let (sequence, has_refused) = self.read(queue, slot)?;
+        if has_refused {
+            self.set_refused(queue, slot, false)?;
+            return Err(RowError::RefusedUpdate.into());
+        }
+        Ok(sequence)
+    }
+
+    fn set_refused(&self, queue: &mut Open, slot: SlotId, has_refused: bool) -> Result<()> {
+        self.registry.get(slot)?;
+        let flag = self.state(slot, offset_of!(State, has_refused));
+        // SAFETY: the slot exists.
+        unsafe { queue.upload(flag, &[has_refused.into()]) }
+    }
+
+    /// The slot's sequence, and whether it has yet to report an update that it refused.
+    fn read(&mut self, queue: &mut Open, slot: SlotId) -> Result<(Sequence, bool)> {
         self.registry.get(slot)?;
         let (layout, mut state) = (&self.arrays.layout, [State::default()]);
         // SAFETY: the slot exists, and a state is plain integers.
         unsafe { queue.download(&mut state, self.state(slot, 0).cast())? };
-        if state[0].has_refused != 0 {
-            // SAFETY: the slot exists.
-            unsafe { queue.upload(self.state(slot, offset_of!(State, has_refused)), &[0])? };
-            return Err(RowError::RefusedUpdate.into());
-        }
         let (mut history, mut mask) = (
             vec![0; state[0].len as usize],
             vec![0; self.arrays.capacity.vocab.div_ceil(32)],
@@ -283,7 +299,8 @@ impl DeviceSlots {
         }
         let mirror = self.registry.get_mut(slot)?;
         mirror.len = (history.len(), self.epoch.unwrap_or(0));
-        Ok(to_sequence(&mirror.params, &state[0], &history, &mask))
+        let sequence = to_sequence(&mirror.params, &state[0], &history, &mask);
+        Ok((sequence, state[0].has_refused != 0))
     }
 }
 
