@@ -111,7 +111,7 @@ impl Stream {
         unsafe { call!(cuStreamGetCtx(handle, &mut context))? };
         check_context("stream", context, device)?;
         // SAFETY: `stream` owns the handle, whose context was checked above.
-        Ok(unsafe { Self::owning(device, handle, Some(AssertUnwindSafe(stream))) })
+        Ok(unsafe { Self::from_shared(device, handle, stream) })
     }
 }
 

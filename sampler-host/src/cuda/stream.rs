@@ -1,6 +1,8 @@
 //! Streams and events.
 
+use std::any::Any;
 use std::ffi::c_void;
+use std::panic::AssertUnwindSafe;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -49,11 +51,7 @@ impl Stream {
     ///
     /// The stream must be one of the device's primary context, which `foreign` or else the caller
     /// owns.
-    pub(super) unsafe fn owning(
-        device: &Device,
-        stream: CUstream,
-        foreign: Option<Foreign>,
-    ) -> Self {
+    unsafe fn owning(device: &Device, stream: CUstream, foreign: Option<Foreign>) -> Self {
         let handle = stream as usize;
         Self {
             handle,
@@ -94,6 +92,21 @@ impl Stream {
             handle: stream as usize,
             owner: None,
         }
+    }
+
+    /// [`from_raw`](Self::from_raw), for a stream that lives as long as `owner` does, such as
+    /// cudarc's `Arc<CudaStream>`. Every clone of the handle keeps `owner` alive.
+    ///
+    /// # Safety
+    ///
+    /// As for `from_raw`, but the stream only has to outlive `owner`.
+    pub unsafe fn from_shared(
+        device: &Device,
+        stream: *mut c_void,
+        owner: Arc<dyn Any + Send + Sync>,
+    ) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::owning(device, stream, Some(AssertUnwindSafe(owner))) }
     }
 
     /// The `CUstream`.
