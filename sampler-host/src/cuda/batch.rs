@@ -105,11 +105,19 @@ impl CudaSampler {
     }
 }
 
-impl sealed::Sealed for CudaSampler {}
+impl sealed::Sealed for CudaSampler {
+    fn rebuild(&mut self, sealed::Larger(capacity): sealed::Larger) -> Result<()> {
+        self.move_to(capacity)
+    }
+}
 
 impl BatchSampler for CudaSampler {
     fn capacity(&self) -> &Capacity {
         &self.arrays.capacity
+    }
+
+    fn as_cuda(&mut self) -> Option<&mut Self> {
+        Some(self)
     }
 
     fn insert(&mut self, sequence: &Sequence) -> Result<SlotId> {

@@ -5,6 +5,7 @@ mod allowed_ids;
 mod definition;
 mod dry;
 mod frequencies;
+mod growth;
 mod interface;
 mod invariance;
 mod known_faults;
