@@ -31,6 +31,7 @@ pub mod limits;
 pub mod lmdeploy;
 mod params;
 mod sampler;
+mod shard;
 mod state;
 mod study;
 
@@ -44,5 +45,6 @@ pub use half::{bf16, f16};
 pub use params::{LogprobsMode, SamplingParams, SamplingParamsBuilder, Stage};
 pub use sampler::{Sampler, SamplerConfig, SamplerIdentity};
 pub use sampler_kernels::philox::Philox;
+pub use shard::{Shard, ShardFault};
 pub use state::{Pair, Sequence, SlotId};
 pub use study::{audit, replay};

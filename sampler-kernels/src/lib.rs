@@ -36,6 +36,7 @@ pub mod philox;
 pub mod plan;
 pub mod race;
 pub mod rank;
+pub mod shard;
 pub mod slot;
 pub mod spread;
 pub mod xorwow;

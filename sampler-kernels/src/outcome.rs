@@ -37,6 +37,10 @@ pub enum Status {
     InvalidProbability = 11,
     /// Rejection sampling was asked of a slot with Mirostat.
     MirostatUnderRejection = 12,
+    /// The messages between shards cannot carry this draw.
+    NeedsWholeRow = 13,
+    /// Those messages had a fault, which [`Outcome::kept`] holds.
+    FailedExchange = 14,
 }
 
 /// The result of one pair at one position.

@@ -1,7 +1,7 @@
 //! The sizes that a batch sampler is built for.
 
 use crate::error::{check_capacity, check_range};
-use crate::{Error, Result, SamplingParams, Sequence, limits};
+use crate::{Error, Result, SamplingParams, Sequence, Shard, limits};
 
 /// The sizes that a [`BatchSampler`](crate::BatchSampler) is built for.
 ///
@@ -35,6 +35,8 @@ pub struct Capacity {
     pub draft_len: usize,
     /// Rows of one call that go through a [`Processor`](crate::Processor). The default is 0.
     pub processed_rows: usize,
+    /// The slice of each row that this sampler sees, under tensor parallelism. The default is none.
+    pub shard: Option<Shard>,
 }
 
 macro_rules! setters {
@@ -60,12 +62,13 @@ impl Capacity {
             embedding_bias: false,
             draft_len: 0,
             processed_rows: 0,
+            shard: None,
         }
     }
 
     setters!(
         slots: usize, batch: usize, history: usize, logprobs: usize, rule_ids: usize,
-        embedding_bias: bool, draft_len: usize, processed_rows: usize
+        embedding_bias: bool, draft_len: usize, processed_rows: usize, shard: Shard
     );
 
     /// Raises `logprobs`, `rule_ids` and `embedding_bias` to what `params` need.
@@ -97,6 +100,7 @@ impl Capacity {
         check_range("logprobs", self.logprobs, 0, limits::MAX_LOGPROBS)?;
         check_range("rule_ids", self.rule_ids, 0, limits::MAX_RULE_IDS)?;
         check_range("draft_len", self.draft_len, 0, limits::MAX_DRAFT_LEN)?;
+        self.shard.as_ref().map_or(Ok(()), Shard::check)?;
         check_range("processed_rows", self.processed_rows, 0, self.max_batch())
     }
 
@@ -106,6 +110,9 @@ impl Capacity {
         if to.vocab != self.vocab {
             let problem = format_args!("cannot change from {} to {}", self.vocab, to.vocab);
             return Err(Error::invalid("vocab", problem));
+        }
+        if to.shard != self.shard {
+            return Err(Error::invalid("shard", "cannot change"));
         }
         for ((field, old), (_, new)) in self.sizes().into_iter().zip(to.sizes()) {
             if new < old {
@@ -128,6 +135,7 @@ impl Capacity {
             embedding_bias,
             draft_len,
             processed_rows,
+            shard: _,
         } = *self;
         [
             ("slots", slots),

@@ -213,6 +213,32 @@ pub trait BatchSampler: Send + sealed::Sealed {
         processor: &mut Processor<'_>,
     ) -> Result<&Draws>;
 
+    /// Starts a [shard](crate::Shard)'s [`sample`](Self::sample), from its slice of each row. All-gather
+    /// the message, which always has [`Capacity::offer_len`] words.
+    ///
+    /// # Errors
+    ///
+    /// If the sampler is no shard. Bad logits or pairs still give a message, so that no other rank is
+    /// left waiting, and their error comes from [`merge`](Self::merge).
+    fn offer(&mut self, logits: Logits<'_>, pairs: &[Pair]) -> Result<&[u32]>;
+
+    /// With two exchanges, takes all ranks' offers in their order, and the same logits again.
+    /// All-gather the message, which always has [`Capacity::answer_len`] words.
+    ///
+    /// # Errors
+    ///
+    /// If the call is out of turn. All others come from [`merge`](Self::merge).
+    fn answer(&mut self, logits: Logits<'_>, offers: &[u32]) -> Result<&[u32]>;
+
+    /// Takes all ranks' last messages in their order, and draws and records what `sample` would from
+    /// the whole rows. A pair with [`NeedsWholeRow`](crate::RowError::NeedsWholeRow) is left to `sample`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Shard`](crate::Error::Shard) if a message is bad or the ranks disagree, those of
+    /// `sample` for this rank's own arguments, or if the call is out of turn.
+    fn merge(&mut self, gathered: &[u32]) -> Result<&Draws>;
+
     /// The raw logprob and rank of `tokens[i]` in row `i`, with the `top` most likely tokens, as
     /// prompt logprobs need. No slot is involved.
     ///

@@ -12,6 +12,7 @@ mod round;
 mod row;
 mod sampler;
 mod scan;
+mod shard;
 mod sort;
 mod source;
 mod spread;

@@ -1,7 +1,7 @@
 //! The SIMD passes, offered to the shared plan of a step.
 
 use fearless_simd::prelude::*;
-use sampler_kernels::edit::Edits;
+use sampler_kernels::edit::{BANNED, Edits};
 use sampler_kernels::mass::{Mass, Weigher};
 use sampler_kernels::outcome::{Kept, TopToken};
 use sampler_kernels::plan::{Crossing, Measure, Prospects, RoughMass, Row, Sweep};
@@ -47,6 +47,51 @@ macro_rules! view {
 }
 
 impl<'a, S: Simd> CpuRow<'a, S> {
+    /// A row that has yet to be summarised.
+    #[inline(always)]
+    pub fn new(
+        simd: S,
+        input: Input<'a>,
+        slot: Slot<'a>,
+        scratch: &'a mut Scratch,
+        top: &'a mut [TopToken],
+    ) -> Self {
+        let (source, max) = (Source::unedited(input.model), BANNED);
+        Self {
+            simd,
+            input,
+            slot,
+            scratch,
+            top,
+            source,
+            max,
+        }
+    }
+
+    /// Turns the scanned maxima into those of the source, and returns the largest.
+    #[inline(never)]
+    pub fn edit_maxima(&mut self) -> f32 {
+        vectorized!(self.simd, {
+            if let Some(edits) = &self.source.edits {
+                let Scratch {
+                    maxima,
+                    edited_maxima,
+                    overlay,
+                    ..
+                } = self.scratch;
+                edited_maxima.copy_from_slice(maxima);
+                overlay.apply(self.simd, &self.source, edits, edited_maxima);
+            }
+            self.max = largest(self.simd, view!(self).maxima);
+        });
+        self.max
+    }
+
+    /// The maxima that the passes see.
+    pub fn maxima(&self) -> &[f32] {
+        view!(self).maxima
+    }
+
     fn draft(&self, kept: &Kept) -> Option<Source<'a>> {
         let edits = Edits::described(self.slot, kept);
         self.input.draft.map(|values| Source::new(values, edits))
@@ -77,20 +122,7 @@ impl<S: Simd> Row for CpuRow<'_, S> {
             self.max = f32::INFINITY;
             return self.max;
         }
-        vectorized!(self.simd, {
-            if let Some(edits) = &self.source.edits {
-                let Scratch {
-                    maxima,
-                    edited_maxima,
-                    overlay,
-                    ..
-                } = self.scratch;
-                edited_maxima.copy_from_slice(maxima);
-                overlay.apply(self.simd, &self.source, edits, edited_maxima);
-            }
-            self.max = largest(self.simd, view!(self).maxima);
-        });
-        self.max
+        self.edit_maxima()
     }
 
     #[inline(always)]

@@ -4,10 +4,12 @@ use sampler_kernels::edit::{EditPoint, Edits};
 use sampler_kernels::plan::{Job, Task};
 
 use super::round::{Round, Staged};
+use super::shard::CpuShard;
 use super::threads::Workers;
 use super::{Input, InstructionSet, Threads, workspace};
 use crate::batch::{Described, HostRows, Schedule, assign_rows, check_score, sealed};
 use crate::error::reserve;
+use crate::shard::no_shard;
 use crate::state::{HostSlot, Registry};
 use crate::{
     Acceptance, BatchSampler, Capacity, Draft, Draws, Error, Logits, Pair, Processor, Result,
@@ -27,6 +29,7 @@ pub struct CpuSampler {
     draws: Draws,
     schedule: Schedule,
     staged: Staged,
+    shard: Option<Box<CpuShard>>,
 }
 
 impl CpuSampler {
@@ -58,6 +61,7 @@ impl CpuSampler {
             },
             slots: Registry::new(capacity.slots),
             plain: HostSlot::new(&Sequence::new(SamplingParams::default()), vocab, 0),
+            shard: CpuShard::new(&capacity)?,
             workers: Workers::new(threads, &capacity),
             capacity,
         })
@@ -114,6 +118,9 @@ impl sealed::Sealed for CpuSampler {
         let (threads, instruction_set) = self.workers.choices();
         let grown = Self::with_threads(capacity, threads)?.with_instruction_set(instruction_set);
         let old = std::mem::replace(self, grown);
+        if let (Some(shard), Some(old)) = (&mut self.shard, old.shard) {
+            shard.serial = old.serial;
+        }
         self.slots = old.slots;
         self.slots.grow(capacity.slots);
         for (_, slot) in self.slots.iter_mut() {
@@ -230,6 +237,21 @@ impl BatchSampler for CpuSampler {
         };
         round.run(&mut self.slots, &mut self.workers, &mut self.draws)?;
         Ok(&self.draws)
+    }
+
+    fn offer(&mut self, logits: Logits<'_>, pairs: &[Pair]) -> Result<&[u32]> {
+        let shard = self.shard.as_mut().ok_or_else(no_shard)?;
+        Ok(shard.offer((&mut self.slots, &mut self.workers), logits, pairs))
+    }
+
+    fn answer(&mut self, logits: Logits<'_>, offers: &[u32]) -> Result<&[u32]> {
+        let shard = self.shard.as_mut().ok_or_else(no_shard)?;
+        shard.answer((&mut self.slots, &mut self.workers), logits, offers)
+    }
+
+    fn merge(&mut self, gathered: &[u32]) -> Result<&Draws> {
+        let shard = self.shard.as_mut().ok_or_else(no_shard)?;
+        shard.merge((&mut self.slots, &mut self.workers), gathered)
     }
 
     fn score(&mut self, logits: Logits<'_>, tokens: &[u32], top: usize) -> Result<&Draws> {

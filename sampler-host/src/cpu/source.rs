@@ -44,7 +44,7 @@ pub(super) fn widen_f16(bits: u16) -> f32 {
 }
 
 #[inline(always)]
-fn widen_into(values: Values, out: &mut [f32]) {
+pub(super) fn widen_into(values: Values, out: &mut [f32]) {
     match values {
         Values::F32(values) => out[..values.len()].copy_from_slice(values),
         Values::F16(bits) => out

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
+use super::shard::SliceRoom;
 use super::{InstructionSet, Workspace};
 use crate::Capacity;
 
@@ -40,15 +41,12 @@ impl Workers {
             Threads::Pool(pool) => pool.current_num_threads(),
             Threads::Rayon | Threads::None => 1,
         };
-        let workspaces = vec![
-            Workspace::new(
-                vocab,
-                vocab
-                    .min(capacity.history + capacity.rule_ids)
-                    .next_multiple_of(8)
-            );
-            count.min(most_rows)
-        ];
+        let entries = vocab.min(capacity.history + capacity.rule_ids);
+        let mut workspace = Workspace::new(vocab, entries.next_multiple_of(8));
+        if let Some(shard) = capacity.shard {
+            workspace.slice_room = SliceRoom::new(&shard.setup(capacity));
+        }
+        let workspaces = vec![workspace; count.min(most_rows)];
         Self {
             threads,
             workspaces,

@@ -11,6 +11,7 @@ use sampler_kernels::slot::Slot;
 use super::isa::{InstructionSet, with_simd};
 use super::overlay::Overlay;
 use super::row::CpuRow;
+use super::shard::SliceRoom;
 use super::source::{GROUP, Source};
 use super::weigh::Bin;
 use crate::batch::{Described, Values};
@@ -76,6 +77,7 @@ impl Scratch {
 pub(crate) struct Workspace {
     pub instruction_set: InstructionSet,
     pub(super) scratch: Scratch,
+    pub(super) slice_room: SliceRoom,
 }
 
 impl Workspace {
@@ -84,18 +86,25 @@ impl Workspace {
         Self {
             instruction_set: InstructionSet::default(),
             scratch: Scratch::new(vocab, entries),
+            slice_room: SliceRoom::default(),
+        }
+    }
+
+    /// Makes the scratch large enough for a slot's step.
+    #[inline(always)]
+    pub(super) fn fit(&mut self, vocab: usize, slot: Slot) {
+        let entries = slot.max_entries() as usize;
+        if self.scratch.vocab != vocab || self.scratch.overlay.max_entries() < entries {
+            self.scratch = Scratch::new(vocab, entries);
         }
     }
 
     /// Does a job, without recording its token. `top` takes the most likely tokens.
     pub fn step(&mut self, input: Input, slot: Slot, job: &Job, top: &mut [TopToken]) -> Report {
-        let (vocab, entries) = (input.model.len(), slot.max_entries() as usize);
-        if self.scratch.vocab != vocab || self.scratch.overlay.max_entries() < entries {
-            self.scratch = Scratch::new(vocab, entries);
-        }
-        let (scratch, source) = (&mut self.scratch, Source::unedited(input.model));
+        self.fit(input.model.len(), slot);
+        let scratch = &mut self.scratch;
         with_simd!(self.instruction_set, simd => {
-            let mut row = CpuRow { simd, input, slot, scratch, top, source, max: BANNED };
+            let mut row = CpuRow::new(simd, input, slot, scratch, top);
             plan::step(&mut row, slot, job).unwrap_or_else(Report::failed)
         })
     }

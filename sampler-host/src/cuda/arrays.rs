@@ -10,7 +10,9 @@ use sampler_kernels::slot::{Header, Layout, Room};
 
 use super::kernel::Kernel;
 use super::memory::{Allocation, Array};
+use super::shard::ShardArrays;
 use super::{Device, DeviceBuffer};
+use crate::shard::no_shard;
 use crate::{Capacity, Result};
 
 /// The most pinned memory that is set aside beforehand for uploads.
@@ -52,18 +54,19 @@ pub(super) struct Arrays {
     pub top: Array<TopToken>,
     pub tokens: DeviceBuffer<u32>,
     pub statuses: DeviceBuffer<u32>,
+    pub shard: Option<ShardArrays>,
 }
 
 /// Allocates, and adds up the bytes.
-struct Budget<'a>(&'a Device, usize);
+pub(super) struct Budget<'a>(pub &'a Device, pub usize);
 
 impl Budget<'_> {
     /// An array that is always written before it is read.
-    fn scratch<T>(&mut self, len: usize) -> Result<Array<T>> {
+    pub fn scratch<T>(&mut self, len: usize) -> Result<Array<T>> {
         Ok(self.count(Allocation::new::<T>(self.0, len)?))
     }
 
-    fn filled<T>(&mut self, len: usize, byte: u8) -> Result<Array<T>> {
+    pub fn filled<T>(&mut self, len: usize, byte: u8) -> Result<Array<T>> {
         Ok(self.count(Allocation::filled::<T>(self.0, len, byte)?))
     }
 
@@ -122,6 +125,9 @@ impl Arrays {
             staged: budget.scratch(capacity.processed_rows.max(1) * staged_stride(&capacity))?,
             tokens: DeviceBuffer::zeroed(device, pairs)?,
             statuses: DeviceBuffer::zeroed(device, pairs)?,
+            shard: (capacity.shard)
+                .map(|shard| ShardArrays::new(&mut budget, &capacity, &shard.setup(&capacity)))
+                .transpose()?,
             bytes: budget.1,
             capacity,
             layout,
@@ -135,6 +141,10 @@ impl Arrays {
         let masks = self.capacity.max_batch() * self.capacity.vocab / 8;
         let image = self.layout.words as usize * size_of::<u32>();
         (2 * masks + self.capacity.slots.min(8) * image).min(MOST_UPLOAD_BYTES)
+    }
+
+    pub fn shard(&self) -> Result<&ShardArrays> {
+        self.shard.as_ref().ok_or_else(no_shard)
     }
 
     pub fn slots(&self) -> SlotTable {

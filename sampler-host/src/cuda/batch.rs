@@ -68,13 +68,7 @@ impl CudaSampler {
         self.readable = pairs.len();
         self.collect(pairs.len(), 1)?;
         let draws = self.readback.wait()?;
-        for (slot, _) in pairs
-            .iter()
-            .zip(draws.iter())
-            .filter_map(|(pair, draw)| pair.slot().zip(draw.ok()))
-        {
-            self.slots.note_growth(slot, 1);
-        }
+        self.slots.note_draws(pairs, draws);
         Ok(draws)
     }
 
@@ -200,6 +194,19 @@ impl BatchSampler for CudaSampler {
         unsafe { arrays.stage_rows(&queue, EditPoint::AfterProcessors, logits, opted.len())? };
         drop(queue);
         self.draw(logits, pairs, self.arrays.processed_rows.start())
+    }
+
+    fn offer(&mut self, logits: Logits<'_>, pairs: &[Pair]) -> Result<&[u32]> {
+        self.offer_to_host(logits, pairs)
+    }
+
+    /// The device has kept its copy of the logits.
+    fn answer(&mut self, _: Logits<'_>, offers: &[u32]) -> Result<&[u32]> {
+        self.answer_to_host(offers)
+    }
+
+    fn merge(&mut self, gathered: &[u32]) -> Result<&Draws> {
+        self.merge_from_host(gathered)
     }
 
     fn score(&mut self, logits: Logits<'_>, tokens: &[u32], top: usize) -> Result<&Draws> {

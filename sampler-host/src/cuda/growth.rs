@@ -6,6 +6,7 @@ use sampler_kernels::launch::Address;
 
 use super::arrays::Arrays;
 use super::set_pairs::SetPairs;
+use super::shard::CudaShard;
 use super::{CudaSampler, DeviceBuffer, Readback};
 use crate::batch::Schedule;
 use crate::{Capacity, Result};
@@ -21,6 +22,7 @@ impl CudaSampler {
         );
         let readback = Readback::new(queue.device(), &capacity)?;
         let (schedule, mut set_pairs) = (Schedule::new(&capacity)?, SetPairs::new(&capacity)?);
+        let shard = CudaShard::new(&new)?;
         queue.reserve(new.upload_bytes())?;
 
         let slots = self.slots.copy_to(new.clone(), &mut queue)?;
@@ -30,6 +32,10 @@ impl CudaSampler {
             // SAFETY: the new batch is no smaller than the old.
             unsafe { queue.copy(start(target), start(source), source.span().len())? };
         }
+        if let (Some(new), Some(old)) = (&new.shard, &old.shard) {
+            // SAFETY: each has one.
+            unsafe { queue.copy(new.counters.start(), old.counters.start(), 1)? };
+        }
         if self.slots.is_in_callers_graph() {
             // We cannot refuse a replay of that graph. It must find memory, and no slot to draw for.
             self.slots.vacate(&queue)?;
@@ -37,7 +43,7 @@ impl CudaSampler {
         }
 
         (self.arrays, self.slots, self.set_pairs) = (new, slots, set_pairs);
-        (self.schedule, self.readback) = (schedule, readback);
+        (self.schedule, self.readback, self.shard) = (schedule, readback, shard);
         (self.readable, self.captured_width) = (0, 0);
         Ok(())
     }

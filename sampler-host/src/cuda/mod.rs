@@ -90,6 +90,7 @@ mod queue;
 mod readback;
 mod sampler;
 mod set_pairs;
+mod shard;
 mod slots;
 mod staged;
 mod step;

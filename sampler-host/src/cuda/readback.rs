@@ -148,6 +148,12 @@ impl Readback {
         Ok(&self.draws)
     }
 
+    /// The first `len` of the results that have been waited for. The others are dropped.
+    pub(super) fn first(&mut self, len: usize) -> &Draws {
+        self.draws.outcomes.truncate(len);
+        &self.draws
+    }
+
     /// Waits for the results of [`enqueue_verify`](super::CudaSampler::enqueue_verify).
     ///
     /// # Errors

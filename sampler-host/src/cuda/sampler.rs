@@ -6,6 +6,7 @@ use super::arrays::Arrays;
 use super::batch::Uploads;
 use super::queue::Queue;
 use super::set_pairs::SetPairs;
+use super::shard::CudaShard;
 use super::slots::DeviceSlots;
 use super::step::Pairs;
 use super::{Device, DeviceSpan, Graph, Readback, Step, Stream};
@@ -41,6 +42,7 @@ pub struct CudaSampler {
     pub(super) captured_width: usize,
     /// Arrays of earlier capacities, which a graph of the caller's may still name.
     pub(super) outgrown: Vec<Arc<Arrays>>,
+    pub(super) shard: Option<Box<CudaShard>>,
 }
 
 impl CudaSampler {
@@ -76,6 +78,7 @@ impl CudaSampler {
             readable: 0,
             captured_width: 0,
             outgrown: Vec::new(),
+            shard: CudaShard::new(&arrays)?,
             arrays,
             queue,
             slots,

@@ -110,8 +110,23 @@ impl<'a> Step<'a> {
         })
     }
 
+    /// The buffers that the tokens and the statuses lie in.
+    pub(super) fn output_owners(&self) -> [Option<&'a Arc<Allocation>>; 2] {
+        [self.tokens, self.statuses].map(|span| span?.owner)
+    }
+
     /// Checks all but the host's pairs, and builds the kernels' argument.
     pub(super) fn argument(&self, arrays: &Arrays, device: &Device) -> Result<launch::StepArgs> {
+        self.argument_for(arrays.capacity.vocab, arrays, device)
+    }
+
+    /// The same, where a row must have `logits` of them.
+    pub(super) fn argument_for(
+        &self,
+        logits: usize,
+        arrays: &Arrays,
+        device: &Device,
+    ) -> Result<launch::StepArgs> {
         check_capacity("batch", self.width(), arrays.capacity.max_batch())?;
         for (field, span) in self.spans() {
             span.check_device(field, device)?;
@@ -132,10 +147,7 @@ impl<'a> Step<'a> {
             Pairs::Host(_) => (arrays.pairs.start(), 0),
             Pairs::Device(span) => (Address::new(span.address), 1),
         };
-        let step = arrays.step(
-            Task::Draw,
-            self.logits.check(device, arrays.capacity.vocab)?,
-        );
+        let step = arrays.step(Task::Draw, self.logits.check(device, logits)?);
         Ok(launch::StepArgs {
             pairs,
             checks_duplicates,

@@ -69,3 +69,10 @@ pub(crate) fn reserve<T>(len: usize) -> Result<Vec<T>> {
     vector.try_reserve_exact(len).map_err(refusal)?;
     Ok(vector)
 }
+
+/// A vector of `len` copies.
+pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut vector = reserve(len)?;
+    vector.resize(len, value);
+    Ok(vector)
+}

@@ -4,11 +4,11 @@ mod check;
 mod row;
 
 pub(crate) use check::{
-    check_capacity, check_length, check_range, check_room, check_tokens, reserve,
+    check_capacity, check_length, check_range, check_room, check_tokens, filled, reserve,
 };
 pub use row::RowError;
 
-use crate::{ProcessorError, SlotId};
+use crate::{ProcessorError, ShardFault, SlotId};
 
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -77,6 +77,17 @@ pub enum Error {
     /// The one row of a call gave no result.
     #[error(transparent)]
     Row(#[from] RowError),
+    /// A [shard](crate::Shard)'s message is bad, or the ranks disagree.
+    #[error("rank {rank}, at pair {pair}: {fault}")]
+    #[non_exhaustive]
+    Shard {
+        /// The rank at fault. If it and only one other disagree, each names the other.
+        rank: usize,
+        /// The index of the first pair for which that shows.
+        pair: usize,
+        /// What is wrong.
+        fault: ShardFault,
+    },
     /// The caller's processor failed.
     #[error("a logits processor failed: {0}")]
     Processor(#[source] ProcessorError),

@@ -45,6 +45,14 @@ pub enum RowError {
     /// Mirostat's state follows the token that the target draws, which rejection sampling never sees.
     #[error("rejection sampling cannot verify a sequence with `mirostat`; use `Acceptance::Match`")]
     MirostatUnderRejection = Status::MirostatUnderRejection as u32,
+    /// A [shard](crate::Shard)'s messages cannot carry this draw, on any rank. Gather the row, and
+    /// [`sample`](crate::BatchSampler::sample) it with the same slot.
+    #[error("the draw needs the whole row: gather it, and sample it with the same slot")]
+    NeedsWholeRow = Status::NeedsWholeRow as u32,
+    /// A shard's enqueued step failed, for all its pairs.
+    /// [`Draws::check_exchange`](crate::Draws::check_exchange) says why.
+    #[error("the ranks' messages were bad, or the ranks disagree")]
+    FailedExchange = Status::FailedExchange as u32,
 }
 
 impl RowError {
@@ -57,7 +65,7 @@ impl RowError {
 
     /// The error that a status code stands for, if it is one.
     pub fn from_status(status: u32) -> Option<Self> {
-        const ALL: [RowError; 12] = [
+        const ALL: [RowError; 14] = [
             RowError::Skipped,
             RowError::InvalidLogit,
             RowError::NothingAllowed,
@@ -70,6 +78,8 @@ impl RowError {
             RowError::InvalidKept,
             RowError::InvalidProbability,
             RowError::MirostatUnderRejection,
+            RowError::NeedsWholeRow,
+            RowError::FailedExchange,
         ];
         ALL.into_iter().find(|&error| error as u32 == status)
     }

@@ -5,6 +5,7 @@ mod fields;
 
 mod builder;
 mod declare;
+mod digest;
 mod dry;
 mod effect;
 mod order;
@@ -15,7 +16,7 @@ mod stage;
 mod stored;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use sampler_kernels::NONE;
 use sampler_kernels::slot::{Feature, Filter, Settings};
@@ -61,6 +62,8 @@ struct Checked {
     fields: SamplingParamsBuilder,
     settings: Settings,
     rules: Rules,
+    /// Only a shard asks for it.
+    digest: OnceLock<u32>,
 }
 
 impl SamplingParams {
@@ -125,6 +128,10 @@ impl SamplingParams {
         settings
     }
 
+    pub(crate) fn digest(&self) -> u32 {
+        *self.0.digest.get_or_init(|| digest::digest(self.fields()))
+    }
+
     pub(crate) fn rules(&self) -> &Rules {
         &self.0.rules
     }
@@ -147,6 +154,7 @@ impl TryFrom<SamplingParamsBuilder> for SamplingParams {
             fields,
             settings,
             rules,
+            digest: OnceLock::new(),
         })))
     }
 }

@@ -16,6 +16,7 @@ mod race;
 mod radix;
 mod row;
 mod scan;
+mod shard;
 mod shortcut;
 mod source;
 mod spread;

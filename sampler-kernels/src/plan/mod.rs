@@ -20,5 +20,6 @@ pub use field::cut_at_gap;
 pub use job::{Job, Task};
 pub use mirostat::mu_at;
 pub use row::{Crossing, Measure, Prospects, RoughMass, Row, Sweep};
+pub(crate) use select::shortlist;
 pub use select::{LIST_CAPACITY, MAX_SHORTLIST, bisect};
 pub use step::{Choice, Report, check, commit, draw_from_shortlist, filter_and_draw, report, step};

@@ -82,7 +82,7 @@ fn narrow<R: Row>(row: &mut R, span: Span, measure: Measure, goal: Mass) -> Opti
 
 /// Lists the first `k` tokens that `cut` keeps, in order, and returns how many there are.
 #[inline(always)]
-pub(super) fn shortlist<R: Row>(row: &mut R, k: u32, cut: Key) -> u32 {
+pub(crate) fn shortlist<R: Row>(row: &mut R, k: u32, cut: Key) -> u32 {
     let mut span = Span::kept_by(row.floor(k).max(cut), row.max());
     let len = loop {
         if let Some(len) = row.gather(span) {

@@ -14,7 +14,7 @@ use super::arrays::Arrays;
 use super::queue::Open;
 use crate::error::{check_capacity, check_tokens};
 use crate::state::{HostSlot, Registry, check_roll_back, fit_mask, to_sequence};
-use crate::{Result, RowError, SamplingParams, Sequence, SlotId};
+use crate::{Draws, Pair, Result, RowError, SamplingParams, Sequence, SlotId};
 
 /// What the host knows of a slot, to check calls without asking the device.
 #[derive(Clone, Debug)]
@@ -92,12 +92,38 @@ impl DeviceSlots {
         }
     }
 
+    /// Notes the token of each pair that has drawn one.
+    pub fn note_draws(&mut self, pairs: &[Pair], draws: &Draws) {
+        for (pair, draw) in pairs.iter().zip(draws) {
+            if let (Some(slot), Ok(_)) = (pair.slot(), draw) {
+                self.note_growth(slot, 1);
+            }
+        }
+    }
+
+    /// On a shard, tells the device which parameters a slot has.
+    fn upload_digest(&self, queue: &mut Open, slot: SlotId, params: &SamplingParams) -> Result<()> {
+        let Some(shard) = &self.arrays.shard else {
+            return Ok(());
+        };
+        // SAFETY: there is a digest for each slot.
+        unsafe {
+            queue.upload(
+                shard.digests.start().offset(slot.index()),
+                &[params.digest()],
+            )
+        }
+    }
+
     /// Uploads the tables that an image's parameters use. Whatever the others hold is never read.
     fn upload_tables(&mut self, queue: &mut Open, slot: SlotId, image: &HostSlot) -> Result<()> {
         let (layout, Header { settings, state }) = (&image.layout, &image.header);
         let (has_ngrams, has_dry) = (settings.ngram_size != 0, settings.has(Feature::Dry));
         let has_allowed_ids = settings.has(Feature::AllowedIds);
-        let has_entries = settings.tracks_tokens() || has_dry || state.entries != 0 || settings.filters.named_tokens != 0;
+        let has_entries = settings.tracks_tokens()
+            || has_dry
+            || state.entries != 0
+            || settings.filters.named_tokens != 0;
         let tables = [
             (
                 settings.has(Feature::TopPDecay) || settings.has(Feature::Mirostat),
@@ -144,6 +170,7 @@ impl DeviceSlots {
         let mut image = HostSlot::with_layout(sequence, capacity.vocab, layout);
         image.header.state.id = slot.to_raw();
         self.upload_tables(queue, slot, &image)?;
+        self.upload_digest(queue, slot, &image.params)?;
         let mask = whole_mask(sequence.mask(), capacity.vocab)?;
         // SAFETY: all of these fit the layout. The header goes last, since it puts the slot in use.
         unsafe {
@@ -168,6 +195,7 @@ impl DeviceSlots {
 
     pub fn fork(&mut self, queue: &mut Open, slot: SlotId, index: u32) -> Result<SlotId> {
         let (mirror, copy) = (self.registry.get(slot)?.clone(), self.registry.vacancy()?);
+        self.upload_digest(queue, copy, &mirror.params)?;
         // SAFETY: the two slots exist and differ. Until its id is written, no pair can name the copy.
         unsafe {
             queue.copy(
@@ -262,6 +290,7 @@ impl DeviceSlots {
                 })?;
             }
         }
+        queue.all_or_poison(|queue| self.upload_digest(queue, slot, params))?;
         self.reports_top |= params.top_logprobs() != 0;
         self.registry.get_mut(slot)?.params = params.clone();
         Ok(())

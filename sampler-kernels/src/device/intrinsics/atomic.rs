@@ -19,3 +19,14 @@ pub unsafe fn max_f32(place: *mut f32, value: f32) {
         }
     }
 }
+
+/// Lowers a word to at most `value`.
+///
+/// # Safety
+///
+/// As for [`max_f32`].
+#[inline(always)]
+pub unsafe fn min_u32(place: *mut u32, value: u32) {
+    // SAFETY: the caller's promise.
+    unsafe { asm!("red.min.u32 [{}], {};", in(reg64) place, in(reg32) value, options(nostack)) };
+}
