@@ -23,3 +23,6 @@ pub const MAX_BREAKER_LEN: usize = sampler_kernels::slot::MAX_BREAKER_LEN as usi
 
 /// Tokens in one draft.
 pub const MAX_DRAFT_LEN: usize = 64;
+
+/// Ranks that a vocabulary is [split](crate::Shard) over.
+pub const MAX_RANKS: usize = sampler_kernels::shard::MAX_RANKS as usize;

@@ -102,6 +102,15 @@ pub enum Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// The logits of these ids, which the row must have.
+    pub fn slice(self, ids: Range<usize>) -> Self {
+        match self {
+            Self::F32(row) => Self::F32(&row[ids]),
+            Self::F16(row) => Self::F16(&row[ids]),
+            Self::Bf16(row) => Self::Bf16(&row[ids]),
+        }
+    }
+
     /// The row as a batch of one.
     pub fn to_batch(self) -> sampler_host::Result<sampler_host::Logits<'a>> {
         match self {

@@ -2,11 +2,12 @@
 
 use anyhow::Context;
 use sampler_host::{
-    BatchSampler, Capacity, Draw, Pair, Result, RowError, SamplingParams, Sequence, SlotId,
+    Capacity, Draw, Pair, Result, RowError, SamplingParams, Sequence, SlotId, limits,
 };
 
 use super::MAX_DRAWS;
 use super::line::{Drawn, Logprob};
+use super::ranks::Ranks;
 use crate::device::Backend;
 use crate::failure::Failure;
 use crate::logits::Row;
@@ -29,11 +30,14 @@ pub struct DrawerArgs {
     /// Report the logprob of every draw
     #[arg(long)]
     pub draw_logprobs: bool,
+    /// Split each row into this many even slices, and draw as that many ranks would (docs/shards.md)
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=limits::MAX_RANKS as i64))]
+    pub shards: Option<u32>,
 }
 
 /// A sampler, and the two sequences that every draw is forked from.
 pub struct Drawer {
-    sampler: Box<dyn BatchSampler>,
+    ranks: Ranks,
     /// For a row's first draw, which also reports the kept count and the likeliest tokens.
     first: Origin,
     /// For the others, which report less and so cost less.
@@ -67,26 +71,27 @@ impl Drawer {
 
         let history = sequence.prompt().len() + sequence.output().len() + 1;
         let bias = params.fields().embedding_bias.as_ref().map_or(0, Vec::len);
-        let batch = (BATCH_IDS / (history + params.rule_id_count() + bias))
-            .clamp(1, MAX_BATCH)
-            .min(args.draws as usize);
+        let shards = args.shards.unwrap_or(1) as usize;
+        let batch = (BATCH_IDS / (history + params.rule_id_count() + bias)).min(MAX_BATCH);
+        let batch = (batch / shards).clamp(1, args.draws as usize);
         let capacity = Capacity::new(vocab)
             .batch(batch)
             .slots(batch + 2)
             .history(history)
             .fitting(&first);
-        let mut sampler = backend(capacity).context(failed)?;
+        let mut ranks = Ranks::new(backend, capacity, args.shards).context(failed)?;
 
         let mut insert = |params: SamplingParams| {
             let variant = Sequence::new(params.clone())
                 .with_prompt(sequence.prompt())
                 .with_output(sequence.output());
-            sampler.insert(&variant).map(|slot| Origin { slot, params })
+            let slot = ranks.each(|sampler| sampler.insert(&variant));
+            slot.map(|slot| Origin { slot, params })
         };
         Ok(Self {
             first: insert(first).context(failed)?,
             later: insert(later).context(failed)?,
-            sampler,
+            ranks,
             lists_logprobs: params.fields().logprobs.is_some(),
             args,
         })
@@ -98,8 +103,7 @@ impl Drawer {
         if self.args.independent_rows {
             self.seed_for_row(number)?;
         }
-        let logits = row.to_batch()?;
-        let batch = self.sampler.capacity().max_batch();
+        let batch = self.ranks.capacity().max_batch();
         let mut drawn = Drawn {
             draw_logprobs: self.args.draw_logprobs.then(Vec::new),
             ..Drawn::default()
@@ -109,21 +113,16 @@ impl Drawer {
                 .take(batch)
                 .map(|index| {
                     let origin = if index == 0 { &self.first } else { &self.later };
-                    self.sampler.fork(origin.slot, index)
+                    self.ranks.each(|sampler| sampler.fork(origin.slot, index))
                 })
                 .collect::<Result<Vec<_>>>()?;
             let pairs = Vec::from_iter(slots.iter().map(|&slot| Pair::new(0, slot)));
-            let recorded = self
-                .sampler
-                .sample(logits, &pairs)?
-                .iter()
-                .try_for_each(|draw| {
-                    record(&mut drawn, draw?, self.lists_logprobs);
-                    Ok(())
-                });
-            slots
-                .into_iter()
-                .try_for_each(|slot| self.sampler.remove(slot))?;
+            let recorded = self.ranks.sample(row, &pairs, |draw| {
+                record(&mut drawn, draw, self.lists_logprobs)
+            })?;
+            for slot in slots {
+                self.ranks.each(|sampler| sampler.remove(slot))?;
+            }
             if let Err(error) = recorded {
                 return Ok(Err(error));
             }
@@ -136,7 +135,8 @@ impl Drawer {
         for Origin { slot, params } in [&self.first, &self.later] {
             let seed = params.seed().wrapping_add((number as u64) << 32);
             let params = params.fields().clone().seed(seed).build()?;
-            self.sampler.set_params(*slot, &params)?;
+            self.ranks
+                .each(|sampler| sampler.set_params(*slot, &params))?;
         }
         Ok(())
     }

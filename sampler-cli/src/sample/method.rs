@@ -70,6 +70,12 @@ impl MethodArgs {
                 "the default draw; with this --method, use --batch",
             ),
             (
+                "--shards",
+                drawer.shards.is_some(),
+                !is_replay,
+                "the default draw: drop --method",
+            ),
+            (
                 "--draw-logprobs",
                 drawer.draw_logprobs,
                 self.method.is_none(),

@@ -3,6 +3,7 @@
 mod drawer;
 mod line;
 mod method;
+mod ranks;
 
 use std::fmt::Display;
 use std::ops::Range;

@@ -8,6 +8,7 @@ mod files;
 mod one_binary;
 mod params;
 mod real_logits;
+mod shards;
 
 use common::{Outcome, run_with_input, sampler};
 

@@ -6,7 +6,7 @@ mod progress;
 use std::ops::Range;
 
 use sampler_kernels::plan::MAX_SHORTLIST;
-use sampler_kernels::shard::{MAX_RANKS, MAX_RUNGS, Round, Setup};
+use sampler_kernels::shard::{MAX_RUNGS, Round, Setup};
 
 pub use fault::ShardFault;
 pub(crate) use fault::check_fault;
@@ -111,7 +111,7 @@ impl Shard {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        check_range("ranks", self.ranks, 1, MAX_RANKS as usize)?;
+        check_range("ranks", self.ranks, 1, limits::MAX_RANKS)?;
         check_range("rank", self.rank, 0, self.ranks - 1)?;
         check_range("start", self.start, 0, self.end)?;
         check_range("top_k", self.top_k, 0, MAX_SHORTLIST as usize)?;

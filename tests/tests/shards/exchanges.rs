@@ -106,7 +106,7 @@ fn the_default_messages_are_a_twentieth_of_llama_3s_logits() {
 
 #[test]
 fn real_rows_never_need_gathering_under_common_settings() {
-    let rows = fixtures::logits("smollm2-135m-instruct");
+    let rows = fixtures::logits("logits/smollm2-135m-instruct.npy");
     let (vocab, rows) = (rows[0].len(), rows.concat());
     let logits = Logits::new(&rows, vocab).unwrap();
     let capacity = Capacity::new(vocab).slots(logits.rows());

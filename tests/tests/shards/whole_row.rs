@@ -68,7 +68,7 @@ fn request_of(recipe: &RequestRecipe, kind: Kind, random: &mut Random) -> Reques
         Kind::Any => fields,
         Kind::NoTopK => {
             fields.dynatemp_range = None;
-            fields.samplers([Penalties, Dry, Temperature, TopP, MinP])
+            fields.samplers(vec![Penalties, Dry, Temperature, TopP, MinP])
         }
         Kind::TopKFirst => {
             (fields.typical_p, fields.top_n_sigma) =
@@ -92,7 +92,9 @@ fn request_of(recipe: &RequestRecipe, kind: Kind, random: &mut Random) -> Reques
             ];
             later.sort_by_cached_key(|_| random.word());
             let order = [Penalties, Dry, TopK].into_iter().chain(later);
-            fields.top_k(random.pick(&[2, 7, 40, 64])).samplers(order)
+            fields
+                .top_k(random.pick(&[2, 7, 40, 64]))
+                .samplers(order.collect())
         }
     };
     request
