@@ -23,6 +23,7 @@ pub(super) struct ShortRow<'a, S> {
     top: &'a [Cell<TopToken>],
     start: u32,
     len: u32,
+    ceiling: Key,
 }
 
 impl<'a, S: Slice> ShortRow<'a, S> {
@@ -43,6 +44,7 @@ impl<'a, S: Slice> ShortRow<'a, S> {
             top,
             start,
             len,
+            ceiling: Key::ABOVE_ALL,
         };
         row.find_maxima();
         row
@@ -146,8 +148,13 @@ impl<S: Slice> Row for ShortRow<'_, S> {
     #[inline(always)]
     fn drop_ahead(&mut self, ceiling: Key) {
         let dropped = self.within(ceiling.ahead());
-        (self.start, self.len) = (self.start + dropped, self.len - dropped);
+        (self.start, self.len, self.ceiling) = (self.start + dropped, self.len - dropped, ceiling);
         self.find_maxima();
+    }
+
+    #[inline(always)]
+    fn ceiling(&self) -> Key {
+        self.ceiling
     }
 
     #[inline(always)]
