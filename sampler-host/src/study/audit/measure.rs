@@ -9,7 +9,7 @@ const CELL_MASS: f64 = 1.0 / 64.0;
 ///
 /// Tokens are ranked by true probability and pooled into cells. A cell ends at each power of ten
 /// if it is large enough, so a starved tail shows apart from the head.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Measurement {
     /// The number of draws.

@@ -20,13 +20,19 @@
 
 mod bound;
 mod exact;
+mod findings;
+mod json;
 mod measure;
+mod number;
+mod plot;
 mod report;
 
 use std::fmt;
 
 use bound::Resolution;
+pub use findings::Findings;
 pub use measure::Measurement;
+pub use plot::Plot;
 pub use report::{Basis, Chance, Lost, Outlier, Report};
 
 use crate::replay::{Algorithm, Cdf, Error, Method, Probs, Replay, Shaped, Softmax};

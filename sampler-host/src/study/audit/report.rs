@@ -1,5 +1,7 @@
 //! What an audit finds, derived from each token's chance of being drawn.
 
+use serde::Serialize;
+
 use super::Subject;
 
 /// How far a report's figures can be trusted.
@@ -56,7 +58,7 @@ impl Lost {
 }
 
 /// The token whose rate is furthest from the truth in one direction.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Outlier {
     /// The token. Among equal ratios it is the likeliest, then the lowest id.

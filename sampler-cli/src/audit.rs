@@ -1,19 +1,13 @@
 //! `sampler audit`: what each draw method loses on each row of a file.
 
-mod findings;
-mod number;
-mod plot;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use sampler_host::audit::{Audit, Subject};
+use sampler_host::audit::{Audit, Findings, Plot, Subject};
 use sampler_host::replay::Error;
 use serde_json::json;
 
-use self::findings::Findings;
-use self::plot::Plot;
 use crate::failure::Failure;
 use crate::logits::LogitsArgs;
 use crate::method_input::{InputArgs, drawing, method_names};
@@ -63,24 +57,20 @@ pub fn run(args: &AuditArgs) -> Result<(), Failure> {
         let result = input.audit(row, &sequence, &subjects).and_then(|audit| {
             let findings = examine(&audit, row, &subjects, args.measure, seed)?;
             if args.plot.is_some() {
-                plot.add(
-                    row,
-                    audit.truth(),
-                    findings.methods.iter().map(|(report, _)| report),
-                );
+                plot.add(&audit, &findings);
             }
             Ok(findings)
         });
         failed += usize::from(result.is_err());
         args.print(match (result, args.json) {
-            (Ok(findings), true) => format!("{}\n", findings.to_json(args.ids)),
+            (Ok(findings), true) => format!("{}\n", json!(findings.figures(args.ids))),
             (Ok(findings), false) => findings.to_string(),
             (Err(error), true) => format!("{}\n", json!({"row": row, "error": error.to_string()})),
             (Err(error), false) => format!("row {row}: error: {error}\n\n"),
         })?;
     }
     if !args.json && failed < rows.len() {
-        args.print(findings::KEY.to_owned())?;
+        args.print(Findings::KEY.to_owned())?;
     }
     if let Some(path) = args.plot.as_ref().filter(|_| !plot.is_empty()) {
         fs::write(path, plot.to_string())
@@ -129,11 +119,8 @@ fn examine(
         });
         Ok((audit.report(subject), measured.transpose()?))
     });
-    Ok(Findings {
-        row,
-        positive: audit.truth().iter().filter(|&&p| p > 0.0).count(),
-        methods: methods.collect::<Result<_, Error>>()?,
-    })
+    let methods = methods.collect::<Result<_, Error>>()?;
+    Ok(Findings::new(row, audit, methods))
 }
 
 /// Refuses a path before any work is done. The extension also keeps a slip from overwriting logits.

@@ -1,14 +1,24 @@
-//! One row's audit, as a line of JSON or as a table.
+//! One row's audit, and its table.
 
 use std::fmt::{self, Display, Formatter};
 
-use sampler_host::audit::{Basis, Lost, Measurement, Outlier, Report};
-use serde_json::{Map, Value, json};
+use serde::Serialize;
 
 use super::number::{grouped, ratio, scientific};
+use super::{Audit, Basis, Lost, Measurement, Outlier, Report, json};
 
-/// What the table's headings mean. It is printed once, after the last row.
-pub const KEY: &str = "\
+/// What several methods do to one row. `Display` writes a table.
+#[derive(Clone, Debug)]
+pub struct Findings {
+    pub(super) row: usize,
+    /// How many tokens have a true probability above zero.
+    pub(super) positive: usize,
+    pub(super) methods: Vec<(Report, Option<Measurement>)>,
+}
+
+impl Findings {
+    /// What the table's headings mean.
+    pub const KEY: &'static str = "\
 basis        exact: counted over every value of the uniform; bound: the worst that a race's noise allows
 zero width   tokens with p > 0 whose CDF entry equals the one before, and their mass
 unreachable  tokens with p > 0 that no random bits draw, and their mass; under a bound, those certain to be so
@@ -17,63 +27,26 @@ over, under  the most extreme ratio of effective to true probability, and its to
 off end      the chance that the uniform passes the CDF's last entry
 ";
 
-pub struct Findings {
-    pub row: usize,
-    /// How many tokens have a true probability above zero.
-    pub positive: usize,
-    pub methods: Vec<(Report, Option<Measurement>)>,
-}
+    /// Gathers reports and measurements of `audit`, whose row has the number `row`.
+    pub fn new(row: usize, audit: &Audit, methods: Vec<(Report, Option<Measurement>)>) -> Self {
+        Self {
+            row,
+            positive: audit.truth().iter().filter(|&&p| p > 0.0).count(),
+            methods,
+        }
+    }
 
-impl Findings {
-    pub fn to_json(&self, with_ids: bool) -> Value {
-        let methods: Map<_, _> = (self.methods.iter())
-            .map(|(report, measured)| {
-                let mut fields = report_json(report);
-                if with_ids {
-                    fields["zero_width_ids"] = json!(report.zero_width.ids);
-                    fields["unreachable_ids"] = json!(report.unreachable.ids);
-                }
-                if let Some(measured) = measured {
-                    fields["measured"] = measurement_json(measured);
-                }
-                (report.subject.to_string(), fields)
-            })
-            .collect();
-        json!({"row": self.row, "positive": self.positive, "methods": methods})
+    /// The figures as `sampler audit --json` prints them. `with_ids` lists the tokens that are lost.
+    pub fn figures(&self, with_ids: bool) -> impl Serialize {
+        json::Row::new(self, with_ids)
     }
 }
 
-fn basis_name(basis: Basis) -> &'static str {
+pub(super) fn basis_name(basis: Basis) -> &'static str {
     match basis {
         Basis::Exact => "exact",
         Basis::Bound => "bound",
     }
-}
-
-fn report_json(report: &Report) -> Value {
-    let outlier = |token: Outlier| json!({"id": token.id, "probability": token.probability, "ratio": token.ratio});
-    json!({
-        "basis": basis_name(report.basis),
-        "zero_width": report.zero_width.ids.len(),
-        "zero_width_mass": report.zero_width.mass,
-        "unreachable": report.unreachable.ids.len(),
-        "unreachable_mass": report.unreachable.mass,
-        "total_variation": report.total_variation,
-        "most_overdrawn": outlier(report.most_overdrawn),
-        "most_underdrawn": outlier(report.most_underdrawn),
-        "off_the_end": report.off_the_end,
-        "impossible": report.impossible,
-    })
-}
-
-fn measurement_json(measured: &Measurement) -> Value {
-    json!({
-        "draws": measured.draws,
-        "invalid": measured.invalid,
-        "chi_square": measured.chi_square,
-        "degrees_of_freedom": measured.degrees_of_freedom,
-        "p_value": measured.p_value,
-    })
 }
 
 impl Display for Findings {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sampler_host::audit::{Basis, Report, Subject};
+use crate::audit::{Basis, Report, Subject};
 
 /// Tokens closer than this, in powers of ten, share a mark.
 const GRAIN: f64 = 1.0 / 24.0;
@@ -11,13 +11,14 @@ const GRAIN: f64 = 1.0 / 24.0;
 pub const LEAST_SHOWN: f64 = -24.0;
 
 /// One or more tokens. All three are powers of ten, and a ratio of zero is -inf.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Mark {
     pub probability: f64,
     pub low: f64,
     pub high: f64,
 }
 
+#[derive(Debug)]
 pub struct Series {
     pub subject: Subject,
     pub basis: Basis,

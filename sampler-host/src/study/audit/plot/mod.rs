@@ -7,11 +7,10 @@ mod series;
 
 use std::fmt::{self, Display, Formatter};
 
-use sampler_host::audit::{Basis, Report};
-
 use self::axis::Axis;
 use self::series::{LEAST_SHOWN, Series};
 use super::number::{grouped, scientific};
+use super::{Audit, Basis, Findings};
 
 const COLUMNS: usize = 2;
 const PANEL_WIDTH: f64 = 208.0;
@@ -29,8 +28,8 @@ const BLUE: &str = "#0072b2";
 const VERMILION: &str = "#d55e00";
 const GREEN: &str = "#009e73";
 
-/// The tokens of one or more rows. `Display` writes the SVG.
-#[derive(Default)]
+/// Effective over true probability, for the tokens of one or more rows. `Display` writes an SVG.
+#[derive(Debug, Default)]
 pub struct Plot {
     panels: Vec<Series>,
     rows: Vec<usize>,
@@ -39,25 +38,24 @@ pub struct Plot {
 }
 
 impl Plot {
-    /// Adds a row. Every row has the same methods, in the same order.
-    pub fn add<'a>(
-        &mut self,
-        row: usize,
-        truth: &[f64],
-        reports: impl Iterator<Item = &'a Report>,
-    ) {
-        self.rows.push(row);
+    /// Adds a row, with the findings that were made from its audit.
+    pub fn add(&mut self, audit: &Audit, findings: &Findings) {
+        let truth = audit.truth();
+        self.rows.push(findings.row);
         let positive = || truth.iter().filter(|&&p| p > 0.0);
         self.tokens += positive().count();
         self.too_unlikely += positive().filter(|p| p.log10() < LEAST_SHOWN).count();
-        for (index, report) in reports.enumerate() {
-            if index == self.panels.len() {
+        for (report, _) in &findings.methods {
+            let known = (self.panels.iter()).position(|it| it.subject == report.subject);
+            let index = known.unwrap_or_else(|| {
                 self.panels.push(Series::new(report));
-            }
+                self.panels.len() - 1
+            });
             self.panels[index].add(truth, report);
         }
     }
 
+    /// Whether there is nothing to show, and so no SVG.
     pub fn is_empty(&self) -> bool {
         self.panels.is_empty()
     }
@@ -97,6 +95,9 @@ impl Plot {
 
 impl Display for Plot {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.is_empty() {
+            return Ok(());
+        }
         let columns = self.panels.len().min(COLUMNS);
         let right = LEFT + (columns - 1) as f64 * COLUMN_STEP + PANEL_WIDTH;
         let bottom = TOP + ((self.panels.len() - 1) / COLUMNS) as f64 * ROW_STEP + PANEL_HEIGHT;
