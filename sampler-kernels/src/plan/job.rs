@@ -13,7 +13,7 @@ pub enum Task {
     /// Accept the given token with probability `min(1, p / q)` or redraw, and record the result.
     /// Without a given token, draw the bonus token.
     Reject,
-    /// Find the filtered distribution. Nothing is recorded.
+    /// Find the filtered distribution, and a given token's logprob in it. Nothing is recorded.
     Describe,
     /// Report raw logprobs for the given token. Nothing is recorded.
     Score,
@@ -74,6 +74,11 @@ impl Job {
             draft: Kept::nothing(),
             score_top: 0,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn scores_kept(&self) -> bool {
+        self.task == Task::Describe && self.given != NONE
     }
 
     #[inline(always)]

@@ -167,6 +167,9 @@ pub fn filter_and_draw<R: Row>(row: &mut R, slot: Slot, job: &Job, holds_end: bo
     };
 
     // 4. Draw.
+    if job.scores_kept() {
+        return choice(job.given, false);
+    }
     if is_greedy || job.task == Task::Describe {
         return choice(field.cut.id(), field.cut.id() == job.given);
     }

@@ -12,6 +12,7 @@ mod malformed;
 mod ngrams;
 mod references;
 mod refusals;
+mod scoring;
 mod serving;
 mod sessions;
 mod speculation;
