@@ -41,12 +41,32 @@
 //! stream takes steps, changes slots and reads results back. Only the calls that wait for the whole
 //! device spoil a capture: [`Device::synchronize`] lists them.
 //!
+//! # Growing
+//!
+//! [`grow`](crate::BatchSampler::grow) moves the slots, the [pairs](CudaSampler::set_pairs), the
+//! [tokens](CudaSampler::tokens) and the statuses to new memory, once all enqueued work has ended.
+//!
+//! - Call [`read_back`](CudaSampler::read_back) for the last step first. Its [`Readback`] can still be
+//!   waited for afterwards. Make new ones for later steps.
+//! - Capture each [`Graph`] again. An old one is refused, and holds the old memory until it is dropped.
+//! - Capture your own graphs of [`enqueue`](CudaSampler::enqueue) again too. An old one records
+//!   nothing, and gives every pair the status [`NoSuchSlot`](crate::RowError::NoSuchSlot). So that it
+//!   can, a sampler that has been in such a graph keeps the old memory.
+//!
 //! # Building
 //!
-//! The kernels ship as PTX, so the build only links the driver's library. It looks for a CUDA toolkit
-//! in the usual places. On Linux without one it stops with "Could not find a cuda installation": set
-//! `CUDA_LIBRARY_PATH` to a folder in which `lib64/libcuda.so` is a link to the driver's
-//! `libcuda.so.1`. The program then needs that library to start, even if it uses only the CPU.
+//! The kernels ship as PTX, so nothing here needs `nvcc`. Either of two features gives this module:
+//!
+//! - `cuda-dynamic` opens the driver at run time, as `libcuda.so.1` or, untested, as Windows'
+//!   `nvcuda.dll`. It needs nothing of CUDA to build or to start. Without a driver, calls give
+//!   [`CudaError::NoDriver`], and [`best_sampler`](crate::best_sampler) gives the CPU.
+//! - `cuda` links the driver through cust, and adds `DeviceBuffer::from_cust` and
+//!   `Stream::from_cust`. cust looks for a CUDA toolkit in the usual places. On Linux without one it
+//!   stops with "Could not find a cuda installation": set `CUDA_LIBRARY_PATH` to a folder in which
+//!   `lib64/libcuda.so` is a link to the driver's `libcuda.so.1`. The program then needs that library
+//!   to start, even if it uses only the CPU.
+//!
+//! With both, cust is built and its conversions are there, but this crate opens the driver at run time.
 
 mod arrays;
 mod batch;
@@ -54,7 +74,10 @@ mod buffer;
 mod context;
 mod device;
 mod driver;
+#[cfg(feature = "cuda")]
+mod from_cust;
 mod graph;
+mod growth;
 mod host_logits;
 mod kernel;
 mod launch;
@@ -66,10 +89,12 @@ mod plain;
 mod queue;
 mod readback;
 mod sampler;
+mod set_pairs;
 mod slots;
 mod staged;
 mod step;
 mod stream;
+mod sys;
 mod upload_ring;
 
 pub use buffer::{DeviceBuffer, DeviceSpan, DeviceValue};
