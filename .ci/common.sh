@@ -30,3 +30,14 @@ readme_block() {
 readme_command() {
     readme_block sh | sed -n '1 { s/ *#.*//; p }'
 }
+
+# Makes a repository of the working tree in a new folder, so that uncommitted changes are checked too.
+commit_working_tree() {
+    local git=(git -C "$1" -c user.name=ci -c user.email=ci@example.invalid -c commit.gpgsign=false)
+    mkdir "$1"
+    git ls-files -z --cached --others --exclude-standard |
+        tar -c --null --ignore-failed-read --files-from - | tar -x -C "$1"
+    "${git[@]}" init --quiet
+    "${git[@]}" add --all
+    "${git[@]}" commit --quiet --message 'The working tree'
+}

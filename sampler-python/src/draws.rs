@@ -1,0 +1,174 @@
+//! What a call returns.
+
+use std::collections::BTreeMap;
+
+use pyo3::prelude::*;
+use sampler_host::{Draw, RowError, TokenLogprob};
+
+use crate::array::{Origin, Values};
+use crate::error;
+
+/// Stands where an array has no token. No vocabulary has it.
+const NO_TOKEN: i64 = -1;
+
+/// An owned [`Draw`].
+pub struct Drawn {
+    token: u32,
+    logprob: Option<TokenLogprob>,
+    pub top: Vec<TokenLogprob>,
+    kept: Option<usize>,
+}
+
+pub type Outcome = Result<Drawn, RowError>;
+
+pub fn outcomes(draws: &sampler_host::Draws) -> Vec<Outcome> {
+    let owned = |draw: Draw| Drawn {
+        token: draw.token(),
+        logprob: draw.logprob(),
+        top: draw.top().collect(),
+        kept: draw.kept(),
+    };
+    draws.iter().map(|draw| draw.map(owned)).collect()
+}
+
+/// The results of a call, with an element for each row. Each array is made when it is read, in the
+/// framework and on the device of the logits.
+#[pyclass(frozen, module = "token_sampler")]
+pub struct Draws {
+    pub outcomes: Vec<Outcome>,
+    pub seeds: Vec<u64>,
+    pub origin: Origin,
+}
+
+type Column = PyResult<Py<PyAny>>;
+type OptionalColumn = PyResult<Option<Py<PyAny>>>;
+
+#[pymethods]
+impl Draws {
+    /// The tokens, as int64. A row that gave none has -1.
+    #[getter]
+    fn tokens(&self, py: Python) -> Column {
+        let tokens = self.each(NO_TOKEN, |drawn| Some(drawn.token.into()));
+        self.column(py, Values::integers(tokens))
+    }
+
+    /// The seeds, as uint64. Pass them as `seed` to draw the same again.
+    #[getter]
+    fn seeds(&self, py: Python) -> Column {
+        self.column(py, Values::Uint64(self.seeds.clone()))
+    }
+
+    /// The tokens' logprobs, as float32, or None if no row has one. A row without one has NaN.
+    #[getter]
+    fn logprobs(&self, py: Python) -> OptionalColumn {
+        let logprobs = self.each(f32::NAN, |drawn| Some(drawn.logprob?.logprob));
+        let column = || self.column(py, Values::Float32(logprobs.collect()));
+        self.has_logprobs().then(column).transpose()
+    }
+
+    /// The tokens' ranks from 1, where there are logprobs, and 0 elsewhere.
+    #[getter]
+    fn ranks(&self, py: Python) -> OptionalColumn {
+        let ranks = self.each(0, |drawn| Some(drawn.logprob?.rank.into()));
+        let column = || self.column(py, Values::integers(ranks));
+        self.has_logprobs().then(column).transpose()
+    }
+
+    /// Each row's most likely tokens, best first. Shorter rows end in -1.
+    #[getter]
+    fn top_tokens(&self, py: Python) -> OptionalColumn {
+        let tokens = self
+            .top()
+            .map(|top| top.map_or(NO_TOKEN, |it| it.id.into()));
+        self.table(py, Values::integers(tokens))
+    }
+
+    /// The logprobs of `top_tokens`. Shorter rows end in -inf.
+    #[getter]
+    fn top_logprobs(&self, py: Python) -> OptionalColumn {
+        let logprob = |top: Option<&TokenLogprob>| top.map_or(f32::NEG_INFINITY, |it| it.logprob);
+        self.table(py, Values::Float32(self.top().map(logprob).collect()))
+    }
+
+    /// How many tokens the filters kept, with `count_kept` or processed logprobs, and 0 elsewhere.
+    #[getter]
+    fn kept(&self, py: Python) -> OptionalColumn {
+        let counts = self.each(0, |drawn| Some(drawn.kept? as i64));
+        let column = || self.column(py, Values::integers(counts));
+        let is_counted = self.drawn().any(|drawn| drawn.kept.is_some());
+        is_counted.then(column).transpose()
+    }
+
+    /// Why rows gave no token, by row.
+    #[getter]
+    fn errors(&self) -> BTreeMap<usize, String> {
+        let worded = |(row, error): (usize, RowError)| (row, error.to_string());
+        self.failures().map(worded).collect()
+    }
+
+    fn __len__(&self) -> usize {
+        self.outcomes.len()
+    }
+
+    fn __repr__(&self) -> String {
+        let tokens = self.each(NO_TOKEN, |drawn| Some(drawn.token.into()));
+        format!("Draws(tokens={:?})", Vec::from_iter(tokens))
+    }
+}
+
+impl Draws {
+    /// Hands the results to Python. With `check`, a bad row raises an exception that carries them.
+    pub fn finish(self, py: Python, check: bool) -> error::Result<Py<Self>> {
+        let failure = self.failures().next().filter(|_| check);
+        let draws = Py::new(py, self)?;
+        let Some((row, cause)) = failure else {
+            return Ok(draws);
+        };
+        let exception = error::RowError::new_err(format!("row {row}: {cause}"));
+        exception.value(py).setattr("draws", draws)?;
+        Err(exception.into())
+    }
+
+    fn failures(&self) -> impl Iterator<Item = (usize, RowError)> {
+        let failure = |(row, outcome): (usize, &Outcome)| match *outcome {
+            Ok(_) | Err(RowError::Skipped) => None,
+            Err(error) => Some((row, error)),
+        };
+        self.outcomes.iter().enumerate().filter_map(failure)
+    }
+
+    fn drawn(&self) -> impl Iterator<Item = &Drawn> {
+        self.outcomes.iter().flatten()
+    }
+
+    fn has_logprobs(&self) -> bool {
+        self.drawn().any(|drawn| drawn.logprob.is_some())
+    }
+
+    fn each<T: Copy>(&self, missing: T, get: fn(&Drawn) -> Option<T>) -> impl Iterator<Item = T> {
+        let value = move |outcome: &Outcome| outcome.as_ref().ok().and_then(get).unwrap_or(missing);
+        self.outcomes.iter().map(value)
+    }
+
+    fn top_width(&self) -> usize {
+        self.drawn().map(|it| it.top.len()).max().unwrap_or(0)
+    }
+
+    /// The most likely tokens, row by row, with every row as long as the longest.
+    fn top(&self) -> impl Iterator<Item = Option<&TokenLogprob>> {
+        let width = self.top_width();
+        self.outcomes.iter().flat_map(move |outcome| {
+            (0..width).map(move |place| outcome.as_ref().ok()?.top.get(place))
+        })
+    }
+
+    fn column(&self, py: Python, values: Values) -> Column {
+        self.origin.array(py, values, &[self.outcomes.len()])
+    }
+
+    fn table(&self, py: Python, values: Values) -> OptionalColumn {
+        let shape = [self.outcomes.len(), self.top_width()];
+        let table = || self.origin.array(py, values, &shape);
+        self.has_logprobs().then(table).transpose()
+    }
+}
