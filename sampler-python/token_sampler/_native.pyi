@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, final
+from typing import Any, Protocol, TypeAlias, final
 
 from typing_extensions import Unpack
 
@@ -12,7 +12,7 @@ class _DLPack(Protocol):
     def __dlpack__(self, *, stream: Any = ...) -> Any: ...
     def __dlpack_device__(self) -> tuple[Any, int]: ...
 
-_Ids = Sequence[int] | ArrayLike
+_Ids: TypeAlias = Sequence[int] | ArrayLike
 
 class _Request(Params, total=False):
     step: int | None
