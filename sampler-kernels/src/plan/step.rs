@@ -190,6 +190,10 @@ fn draw_from<R: Row>(
         kept,
         listed: field.listed,
     };
+
+    if job.scores_kept() {
+        return choice(job.given, false);
+    }
     if is_greedy || job.task == Task::Describe {
         return choice(field.cut.id(), field.cut.id() == job.given);
     }

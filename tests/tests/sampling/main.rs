@@ -17,6 +17,7 @@ mod mirostat;
 mod ngrams;
 mod references;
 mod refusals;
+mod scoring;
 mod serving;
 mod sessions;
 mod speculation;
