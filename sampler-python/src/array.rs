@@ -17,6 +17,7 @@ use crate::error::Result;
 pub enum Values {
     /// Held as their bits, which is a type that device memory takes.
     Int64(Vec<u64>),
+    Int32(Vec<u32>),
     Uint64(Vec<u64>),
     Float32(Vec<f32>),
 }
@@ -37,6 +38,11 @@ pub struct Origin {
 impl Origin {
     pub fn new(place: Place, convert: Option<Py<PyAny>>) -> Self {
         Self { place, convert }
+    }
+
+    pub fn clone_ref(&self, py: Python) -> Self {
+        let convert = self.convert.as_ref().map(|convert| convert.clone_ref(py));
+        Self::new(self.place, convert)
     }
 
     pub fn array(&self, py: Python, values: Values, shape: &[usize]) -> PyResult<Py<PyAny>> {
@@ -76,6 +82,7 @@ impl Array {
     fn dtype(&self) -> &'static str {
         match self.values {
             Values::Int64(_) => "int64",
+            Values::Int32(_) => "int32",
             Values::Uint64(_) => "uint64",
             Values::Float32(_) => "float32",
         }
@@ -85,6 +92,7 @@ impl Array {
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         let flat = match &self.values {
             Values::Int64(bits) => PyList::new(py, bits.iter().map(|bits| bits.cast_signed())),
+            Values::Int32(bits) => PyList::new(py, bits.iter().map(|bits| bits.cast_signed())),
             Values::Uint64(values) => PyList::new(py, values),
             Values::Float32(values) => PyList::new(py, values),
         }?;
@@ -146,6 +154,7 @@ impl Array {
     fn export<M: ManagedTensorBase>(&self, py: Python, place: Place) -> Result<Managed<M>> {
         match &self.values {
             Values::Int64(bits) => self.export_as(py, place, bits, DLDataType::I64),
+            Values::Int32(bits) => self.export_as(py, place, bits, DLDataType::I32),
             Values::Uint64(values) => self.export_as(py, place, values, DLDataType::U64),
             Values::Float32(values) => self.export_as(py, place, values, DLDataType::F32),
         }

@@ -98,7 +98,7 @@ pub fn note_process() {
 
 /// A forked child has none of its parent's threads, and would wait for them for ever. It gets a
 /// pool of its own.
-fn with_threads<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+pub fn with_threads<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     static CHILD: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
     let id = process::id();
     if IMPORTER.get() == Some(&id) {

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::pairs::{Call, Slot};
 use crate::requests::{Mask, Params, Requests};
 use crate::rows::Rows;
+use crate::shard::{self, Shard};
 use crate::state::State;
 use crate::values::read;
 
@@ -27,21 +28,26 @@ pub struct BatchSampler(Mutex<State>);
 #[pymethods]
 impl BatchSampler {
     #[new]
-    #[pyo3(signature = (vocab, *, slots=None, history=None, device=None))]
+    #[pyo3(signature = (vocab, *, slots=None, history=None, device=None, shard=None))]
     fn new(
         vocab: &Bound<PyAny>,
         slots: Option<&Bound<PyAny>>,
         history: Option<&Bound<PyAny>>,
         device: Option<&Bound<PyAny>>,
+        shard: Option<PyRef<Shard>>,
     ) -> Result<Self> {
-        let capacity = resize(slots, history)?(Capacity::new(read("vocab", vocab)?));
+        let mut capacity = resize(slots, history)?(Capacity::new(read("vocab", vocab)?));
+        capacity.shard = shard.map(|shard| shard.0);
         let place = match device {
             Some(device) => device.str()?.to_string_lossy().parse()?,
             None => Place::Cpu,
         };
         let backend = vocab.py().detach(|| Backend::new(place, capacity))?;
-        let seeds = HashMap::new();
-        Ok(Self(Mutex::new(State { backend, seeds })))
+        Ok(Self(Mutex::new(State {
+            backend,
+            seeds: HashMap::new(),
+            offered: None,
+        })))
     }
 
     /// The device: 'cpu' or 'cuda:N'.
@@ -156,6 +162,35 @@ impl BatchSampler {
             Ok(outcomes(sampler.sample(logits, pairs)?))
         })?;
         draws.finish(logits.py(), check)
+    }
+
+    /// Starts a shard's `sample`, from its slice of each row. All-gather the int32 message.
+    #[pyo3(signature = (logits, slots, *, rows=None, stream=None))]
+    fn offer(
+        &self,
+        logits: &Bound<PyAny>,
+        slots: &Bound<PyAny>,
+        rows: Option<&Bound<PyAny>>,
+        stream: Option<&Bound<PyAny>>,
+    ) -> Result<Py<PyAny>> {
+        shard::offer(self, logits.py(), Call::read(logits, slots, rows, stream)?)
+    }
+
+    /// With two exchanges, takes the same logits and all ranks' offers. All-gather the message.
+    #[pyo3(signature = (logits, offers, *, stream=None))]
+    fn answer(
+        &self,
+        logits: &Bound<PyAny>,
+        offers: &Bound<PyAny>,
+        stream: Option<&Bound<PyAny>>,
+    ) -> Result<Py<PyAny>> {
+        shard::answer(self, Rows::borrow("logits", logits, stream)?, offers)
+    }
+
+    /// Takes all ranks' last messages, and draws and records what `sample` would from the whole rows.
+    #[pyo3(signature = (gathered, *, check=true))]
+    fn merge(&self, gathered: &Bound<PyAny>, check: bool) -> Result<Py<Draws>> {
+        shard::merge(self, gathered)?.finish(gathered.py(), check)
     }
 
     /// The logprob of `tokens[i]` in the distribution that `slots[i]` would draw from next. Nothing is

@@ -106,6 +106,15 @@ impl Draws {
         self.failures().map(worded).collect()
     }
 
+    /// The rows that a shard's messages could not carry. Gather them, and `sample` with the same slots.
+    #[getter]
+    fn needs_whole_row(&self) -> Vec<usize> {
+        let left = self
+            .failures()
+            .filter(|(_, error)| *error == RowError::NeedsWholeRow);
+        left.map(|(row, _)| row).collect()
+    }
+
     fn __len__(&self) -> usize {
         self.outcomes.len()
     }

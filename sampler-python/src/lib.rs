@@ -11,6 +11,7 @@ mod error;
 mod pairs;
 mod requests;
 mod rows;
+mod shard;
 mod spares;
 mod state;
 mod stateless;
@@ -31,6 +32,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<array::Array>()?;
     module.add_class::<batch::BatchSampler>()?;
     module.add_class::<draws::Draws>()?;
+    module.add_class::<shard::Shard>()?;
     module.add_class::<study::Audit>()?;
     module.add_class::<study::Replay>()?;
     module.add_function(wrap_pyfunction!(stateless::sample, module)?)?;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use sampler_host::{Pair, SamplingParams, Sequence, SlotId};
 
+use crate::array::Origin;
 use crate::backend::Backend;
 use crate::error::Result;
 
@@ -11,6 +12,8 @@ pub struct State {
     pub backend: Backend,
     /// Asking a GPU for a slot's parameters would wait for it.
     pub seeds: HashMap<SlotId, u64>,
+    /// The seeds of a shard's step that is under way, and where its results go.
+    pub offered: Option<(Vec<u64>, Origin)>,
 }
 
 impl State {

@@ -40,6 +40,13 @@ def export(name: str, array: Any, stream: Any) -> tuple[object, int | None, Conv
     return *_export(name, array, stream), numpy and numpy.from_dlpack
 
 
+def export_from_host(name: str, array: Any) -> object:
+    """Returns the array's capsule. A tensor is first copied to the CPU, which waits for its stream."""
+    if _framework(array, "torch", "Tensor"):
+        array = array.cpu().contiguous()
+    return _export(name, array, None)[0]
+
+
 def _framework(array: Any, module_name: str, class_name: str) -> Any:
     """The module, if the array is of that class of it."""
     module = sys.modules.get(module_name)

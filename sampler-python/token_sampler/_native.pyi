@@ -71,6 +71,8 @@ class Draws:
     def kept(self) -> Any: ...
     @property
     def errors(self) -> dict[int, str]: ...
+    @property
+    def needs_whole_row(self) -> list[int]: ...
     def __len__(self) -> int: ...
 
 def sample(logits: _DLPack, *, stream: Any = None, check: bool = True, **keywords: Unpack[_Requests]) -> Draws: ...
@@ -79,9 +81,29 @@ def score(
 ) -> Draws: ...
 
 @final
+class Shard:
+    def __new__(
+        cls,
+        rank: int,
+        ranks: int,
+        start: int,
+        end: int,
+        *,
+        top_k: int | None = None,
+        logprobs: int | None = None,
+        exchanges: int | None = None,
+    ) -> Shard: ...
+
+@final
 class BatchSampler:
     def __new__(
-        cls, vocab: int, *, slots: int | None = None, history: int | None = None, device: object = None
+        cls,
+        vocab: int,
+        *,
+        slots: int | None = None,
+        history: int | None = None,
+        device: object = None,
+        shard: Shard | None = None,
     ) -> BatchSampler: ...
     def grow(self, *, slots: int | None = None, history: int | None = None) -> None: ...
     @property
@@ -104,6 +126,11 @@ class BatchSampler:
         stream: Any = None,
         check: bool = True,
     ) -> Draws: ...
+    def offer(
+        self, logits: _DLPack, slots: Sequence[int | None] | ArrayLike, *, rows: _Ids | None = None, stream: Any = None
+    ) -> Any: ...
+    def answer(self, logits: _DLPack, offers: _DLPack, *, stream: Any = None) -> Any: ...
+    def merge(self, gathered: _DLPack, *, check: bool = True) -> Draws: ...
     def score_processed(
         self,
         logits: _DLPack,
