@@ -45,7 +45,7 @@ impl<'a> Draw<'a> {
     }
 
     /// The token's logprob and rank, if `logprobs` is set. The logprob is finite, unless a
-    /// [scored](crate::BatchSampler::score) token's logit is -inf.
+    /// [scored](crate::BatchSampler::score) token has no chance.
     pub fn logprob(&self) -> Option<TokenLogprob> {
         let Outcome {
             token: id,

@@ -222,6 +222,20 @@ pub trait BatchSampler: Send + sealed::Sealed {
     /// the [`Capacity`].
     fn score(&mut self, logits: Logits<'_>, tokens: &[u32], top: usize) -> Result<&Draws>;
 
+    /// What each pair's next draw would report with processed logprobs, if it gave `tokens[i]`. So a
+    /// trainer gets the very bits of its rollouts. A token that the draw could not give has the
+    /// logprob -inf. Nothing is recorded.
+    ///
+    /// # Errors
+    ///
+    /// As for `sample`, or if there is not one token of the vocabulary for each pair.
+    fn score_processed(
+        &mut self,
+        logits: Logits<'_>,
+        pairs: &[Pair],
+        tokens: &[u32],
+    ) -> Result<&Draws>;
+
     /// Checks drafts against the target model's logits, and records the tokens that result.
     ///
     /// Each position sees the edits and filters of the history that it would have had. A slot's
@@ -258,8 +272,12 @@ pub(crate) fn check_score(
     top: usize,
     capacity: &Capacity,
 ) -> Result<()> {
-    check_length("tokens", tokens.len(), logits.rows())?;
-    check_capacity("batch", tokens.len(), capacity.max_batch())?;
     check_capacity("logprobs", top, capacity.logprobs)?;
+    check_scored_tokens(tokens, logits.rows(), capacity)
+}
+
+pub(crate) fn check_scored_tokens(tokens: &[u32], count: usize, capacity: &Capacity) -> Result<()> {
+    check_length("tokens", tokens.len(), count)?;
+    check_capacity("batch", tokens.len(), capacity.max_batch())?;
     check_tokens("tokens", tokens, capacity.vocab)
 }

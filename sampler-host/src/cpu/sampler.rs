@@ -6,7 +6,9 @@ use sampler_kernels::plan::{Job, Task};
 use super::round::{Round, Staged};
 use super::threads::Workers;
 use super::{Input, InstructionSet, Threads, workspace};
-use crate::batch::{Described, HostRows, Schedule, assign_rows, check_score, sealed};
+use crate::batch::{
+    Described, HostRows, Schedule, assign_rows, check_score, check_scored_tokens, sealed,
+};
 use crate::error::reserve;
 use crate::state::{HostSlot, Registry};
 use crate::{
@@ -256,6 +258,24 @@ impl BatchSampler for CpuSampler {
                 );
                 *outcome = workspace.step(input, self.plain.view(), &job, top).outcome;
             });
+        Ok(&self.draws)
+    }
+
+    fn score_processed(
+        &mut self,
+        logits: Logits<'_>,
+        pairs: &[Pair],
+        tokens: &[u32],
+    ) -> Result<&Draws> {
+        let logits = self.check_call(logits, pairs)?;
+        check_scored_tokens(tokens, pairs.len(), &self.capacity)?;
+        self.draws.reset(pairs.len());
+        let round = Round {
+            task: Task::Describe,
+            given: tokens,
+            ..Round::draw(logits, pairs)
+        };
+        round.run(&mut self.slots, &mut self.workers, &mut self.draws)?;
         Ok(&self.draws)
     }
 

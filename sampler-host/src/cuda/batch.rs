@@ -8,7 +8,7 @@ use sampler_kernels::plan::Task;
 use super::CudaSampler;
 use super::host_logits::LogitsUpload;
 use super::staged::Staged;
-use crate::batch::{Described, assign_rows, check_score, sealed};
+use crate::batch::{Described, assign_rows, check_score, check_scored_tokens, sealed};
 use crate::{
     Acceptance, BatchSampler, Capacity, Draft, Draws, Error, Logits, Pair, Processor, Result,
     RowError, SamplingParams, Sequence, SlotId, StagedRows, TokenLogprob, Verdicts,
@@ -220,6 +220,31 @@ impl BatchSampler for CudaSampler {
         }
         self.readback
             .request(&queue, arrays, tokens.len(), 1, top > 0)?;
+        self.readback.wait()
+    }
+
+    fn score_processed(
+        &mut self,
+        logits: Logits<'_>,
+        pairs: &[Pair],
+        tokens: &[u32],
+    ) -> Result<&Draws> {
+        check_scored_tokens(tokens, pairs.len(), &self.arrays.capacity)?;
+        let logits = self.check_call(logits, pairs)?;
+        let (arrays, mut queue) = (&self.arrays, self.queue.open()?);
+        let step = launch::StepArgs {
+            given: arrays.given.start(),
+            ..arrays.step(Task::Describe, logits)
+        };
+        self.readable = 0;
+        // SAFETY: the pairs are checked and within the capacity, and each has a checked token.
+        unsafe {
+            queue.upload(step.pairs.cast(), pairs)?;
+            queue.upload(step.given, tokens)?;
+            arrays.run(queue.stream(), step, pairs.len())?;
+        }
+        self.readback
+            .request(&queue, arrays, pairs.len(), 1, self.slots.reports_top)?;
         self.readback.wait()
     }
 

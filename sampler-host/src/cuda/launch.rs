@@ -140,6 +140,7 @@ impl Arrays {
                                 task: Task::Describe,
                                 logits,
                                 pairs: step.draft_pairs,
+                                given: Address::NULL,
                                 ..step
                             },
                             width,
