@@ -41,3 +41,16 @@ commit_working_tree() {
     "${git[@]}" add --all
     "${git[@]}" commit --quiet --message 'The working tree'
 }
+
+# Installs those Debian packages that are missing.
+need() {
+    local package missing=() sudo=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    show "${sudo[@]}" apt-get update -qq
+    show "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+}
