@@ -65,16 +65,13 @@ def generate(rank: int, rendezvous: str) -> None:
     alone = BatchSampler(vocab, slots=len(REQUESTS), device=device)
     alone_slots = [alone.insert(prompt=prompt, **request) for request in REQUESTS]
 
-    texts = latest = torch.tensor([prompt] * len(REQUESTS), device=device)
-    cache = None
+    texts = torch.tensor([prompt] * len(REQUESTS), device=device)
     for step in range(STEPS):
-        output = body(latest, past_key_values=cache, use_cache=True)
-        logits = output.last_hidden_state[:, -1] @ own_layer.T
+        logits = body(texts, use_cache=False).last_hidden_state[:, -1] @ own_layer.T
         tokens = sample(sampler, logits, slots)
         if not torch.equal(tokens, alone.sample(torch.cat(all_gather(logits), dim=1), alone_slots).tokens):
             raise RuntimeError(f"rank {rank} differs from one process at step {step}")
-        latest, cache = tokens[:, None], output.past_key_values
-        texts = torch.cat([texts, latest], dim=1)
+        texts = torch.cat([texts, tokens[:, None]], dim=1)
 
     if rank == 0:
         print(f"{RANKS} ranks on {dist.get_backend()} drew what one process draws:")

@@ -19,6 +19,7 @@ const KERNEL_TESTS: [&str; 6] = [
     "--test=cuda",
     "--test=lmdeploy",
     "--test=sampling",
+    "--test=shards",
     "--",
     "--skip=frequencies",
 ];

@@ -9,6 +9,7 @@ mod model;
 mod timing;
 
 use anyhow::{Result, bail, ensure};
+use half::slice::HalfFloatSliceExt;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
 use sampler_host::cuda::{CudaSampler, Device, Stream};
@@ -78,7 +79,6 @@ impl Rank<'_> {
 
 /// MPI knows no bf16, so the logits go as their bits.
 fn gather_logits(world: &SimpleCommunicator, own: &[bf16], all: &mut [bf16]) {
-    use half::slice::HalfFloatSliceExt;
     world.all_gather_into(own.reinterpret_cast(), all.reinterpret_cast_mut());
 }
 
@@ -99,7 +99,7 @@ fn on_cuda(capacity: Capacity, rank: usize) -> Result<Box<dyn BatchSampler>> {
 /// Generates over the shards, and checks every step against one sampler that sees the whole rows.
 fn generate(world: &SimpleCommunicator, is_on_cuda: bool) -> Result<()> {
     const VOCAB: usize = 10_007;
-    let sampling = SamplingParams::builder().temperature(0.9).seed(7);
+    let sampling = SamplingParams::builder().temperature(0.9);
     let requests = [
         ("greedy", SamplingParams::builder()),
         ("min-p", sampling.clone().min_p(0.05)),
@@ -128,7 +128,7 @@ fn generate(world: &SimpleCommunicator, is_on_cuda: bool) -> Result<()> {
     };
     let (mut whole, mut pairs) = (on_cpu(capacity)?, Vec::new());
     for (row, (_, fields)) in requests.iter().enumerate() {
-        let sequence = Sequence::new(fields.clone().build()?);
+        let sequence = Sequence::new(fields.clone().seed(row as u64).build()?);
         // Samplers that are told the same give out the same slots.
         whole.insert(&sequence)?;
         pairs.push(Pair::new(row, rank.sampler.insert(&sequence)?));

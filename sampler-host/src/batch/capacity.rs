@@ -151,6 +151,10 @@ impl Capacity {
 
     pub(crate) fn admit_params(&self, params: &SamplingParams) -> Result<()> {
         params.check_vocab(self.vocab)?;
+        if self.shard.is_some() {
+            // It is kept, so no step has to work it out.
+            params.digest();
+        }
         check_capacity("logprobs", params.top_logprobs(), self.logprobs)?;
         check_capacity("rule_ids", params.rule_id_count(), self.rule_ids)?;
         let has_bias = params.fields().embedding_bias.is_some();

@@ -3,6 +3,8 @@
 //! Naively, a pass that opens a group would look each member up in the slot's tables. But reading the
 //! row has pushed those out of the cache, and most passes open the same few groups.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use sampler_kernels::NONE;
 use sampler_kernels::edit::{BANNED, Edits};
@@ -69,8 +71,16 @@ impl Overlay {
     }
 
     /// Edits the entries, and turns the maxima of the unedited row into those of the edited one.
+    /// Outside `groups` the row has only bans.
     #[inline(always)]
-    pub fn apply<S: Simd>(&mut self, simd: S, source: &Source, edits: &Edits, maxima: &mut [f32]) {
+    pub fn apply<S: Simd>(
+        &mut self,
+        simd: S,
+        source: &Source,
+        edits: &Edits,
+        maxima: &mut [f32],
+        groups: Range<usize>,
+    ) {
         let tokens = edits.slot.column(Column::Token);
         let len = tokens.len();
         let (first, logits, stale) = (
@@ -124,7 +134,9 @@ impl Overlay {
         let mut spare = Spare::new();
         for &group in &self.stale[..count] {
             let group = group as usize;
-            maxima[group] = if edits.has_dense_bias() || self.has_any_in(group) {
+            maxima[group] = if !groups.contains(&group) {
+                BANNED
+            } else if edits.has_dense_bias() || self.has_any_in(group) {
                 largest(simd, source.group(simd, self, group, &mut spare))
             } else {
                 largest_allowed(

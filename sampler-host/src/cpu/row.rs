@@ -1,5 +1,7 @@
 //! The SIMD passes, offered to the shared plan of a step.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use sampler_kernels::edit::{BANNED, Edits};
 use sampler_kernels::mass::{Mass, Weigher};
@@ -68,9 +70,10 @@ impl<'a, S: Simd> CpuRow<'a, S> {
         }
     }
 
-    /// Turns the scanned maxima into those of the source, and returns the largest.
+    /// Turns the scanned maxima into those of the source, and returns the largest. Outside `groups` the
+    /// row has only bans.
     #[inline(never)]
-    pub fn edit_maxima(&mut self) -> f32 {
+    pub fn edit_maxima(&mut self, groups: Range<usize>) -> f32 {
         vectorized!(self.simd, {
             if let Some(edits) = &self.source.edits {
                 let Scratch {
@@ -80,7 +83,7 @@ impl<'a, S: Simd> CpuRow<'a, S> {
                     ..
                 } = self.scratch;
                 edited_maxima.copy_from_slice(maxima);
-                overlay.apply(self.simd, &self.source, edits, edited_maxima);
+                overlay.apply(self.simd, &self.source, edits, edited_maxima, groups);
             }
             self.max = largest(self.simd, view!(self).maxima);
         });
@@ -122,7 +125,7 @@ impl<S: Simd> Row for CpuRow<'_, S> {
             self.max = f32::INFINITY;
             return self.max;
         }
-        self.edit_maxima()
+        self.edit_maxima(0..self.source.groups())
     }
 
     #[inline(always)]

@@ -125,7 +125,7 @@ fn rung(setup: &Setup, merged: Draft, place: u32, ranking: Ranking) -> Key {
         Ranking::Raw => {
             let logit = f32::from_bits(merged.get(setup.raw_logit_word(place)));
             // Only a forged offer has one that is not finite.
-            Key::new(logit.max(f32::MIN).min(f32::MAX), key.id())
+            Key::new(if logit.is_finite() { logit } else { f32::MIN }, key.id())
         }
     }
 }

@@ -6,7 +6,7 @@ use std::hint::black_box;
 
 use proptest::prelude::*;
 use sampler_host::{
-    Acceptance, BatchSampler, CpuSampler, Draft, Logits, Pair, Sampler, StagedRows, Threads,
+    Acceptance, BatchSampler, CpuSampler, Draft, Logits, Pair, Sampler, Shard, StagedRows, Threads,
 };
 use sampler_tests::generate::{self, RowRecipe, Shape};
 use sampler_tests::{Backend, Request, Scope, for_all};
@@ -112,6 +112,32 @@ fn no_step_on_the_cpu_allocates_under_any_options() {
             });
             assert_eq!(allocations.count, 0, "{backend:?}");
         }
+    });
+}
+
+#[test]
+fn no_step_of_a_shard_allocates() {
+    let cases = |_: &Scope| (generate::row(), generate::request(300));
+    for_all(100, cases, |_, (row, request)| {
+        let (row, capacity) = (
+            row.build(300),
+            roomy(300, 2).shard(Shard::new(0, 1, 0..300)),
+        );
+        let (logits, mut sampler) = (
+            Logits::new(&row, 300).unwrap(),
+            Backend::fastest().build(capacity),
+        );
+        let slot = sampler.insert(&request.build().sequence()).unwrap();
+        let (mut offers, mut answers) = (
+            vec![0; capacity.offer_len()],
+            vec![0; capacity.answer_len()],
+        );
+        let ((), allocations) = Allocations::during(|| {
+            offers.copy_from_slice(sampler.offer(logits, &[Pair::new(0, slot)]).unwrap());
+            answers.copy_from_slice(sampler.answer(logits, &offers).unwrap());
+            sampler.merge(&answers).unwrap();
+        });
+        assert_eq!(allocations.count, 0);
     });
 }
 

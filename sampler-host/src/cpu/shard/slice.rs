@@ -111,15 +111,15 @@ impl<'a, S: Simd> Slice for CpuSlice<'a, S> {
     #[inline(never)]
     fn show(&mut self, ranking: Ranking) -> f32 {
         let (row, first) = (&mut self.row, self.setup.first_group() as usize);
-        let (model, start) = (row.input.model, first * GROUP);
-        let groups = model.slice(
-            start,
-            (self.setup.groups() as usize * GROUP).min(model.len() - start),
+        let (model, groups) = (row.input.model, first..first + self.setup.groups() as usize);
+        let values = model.slice(
+            first * GROUP,
+            model.len().min(groups.end * GROUP) - first * GROUP,
         );
         row.scratch.maxima.fill(BANNED);
         if !vectorized!(
             row.simd,
-            scan(row.simd, groups, &mut row.scratch.maxima[first..])
+            scan(row.simd, values, &mut row.scratch.maxima[first..])
         ) {
             return f32::INFINITY;
         }
@@ -127,7 +127,7 @@ impl<'a, S: Simd> Slice for CpuSlice<'a, S> {
             Ranking::Edited => Source::new(model, Edits::new(row.slot, false)),
             Ranking::Raw => Source::unedited(model),
         };
-        row.edit_maxima()
+        row.edit_maxima(groups)
     }
 
     fn raw_logit(&self, id: u32) -> f32 {

@@ -46,9 +46,9 @@ impl Team for Block {
 }
 
 /// A staged slice has all its edits, so its row has this slot, for which the passes compile to little.
-// SAFETY: a state is plain integers.
 const PLAIN: &Header = &Header {
     settings: Settings::PLAIN,
+    // SAFETY: a state is plain integers.
     state: unsafe { core::mem::zeroed::<State>() },
 };
 
