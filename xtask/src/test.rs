@@ -14,7 +14,7 @@ use crate::workspace::{self, capture, cargo};
 const FEATURES: [&str; 4] = ["cuda", "cuda-dynamic", "rand", "std"];
 
 /// The tests that launch our kernels, without the statistics, which the CPU draws for.
-const KERNEL_TESTS: [&str; 6] = [
+const KERNEL_TESTS: [&str; 7] = [
     "--test=golden",
     "--test=cuda",
     "--test=lmdeploy",

@@ -100,6 +100,7 @@ fn the_default_messages_are_a_twentieth_of_llama_3s_logits() {
     assert!(
         20 * bytes(shard).iter().sum::<usize>() <= (shard.end - shard.start) * size_of::<bf16>()
     );
+    assert_eq!(bytes(shard.top_k(0).logprobs(0)), [456, 584]);
     assert_eq!(bytes(shard.exchanges(1)), [584, 0]);
     assert_eq!(bytes(shard.exchanges(1).top_k(0)), [328, 0]);
 }
