@@ -16,27 +16,28 @@
 //! # Ok::<(), sampler_host::Error>(())
 //! ```
 //!
-//! For many, use a [`BatchSampler`]: a [`CpuSampler`], or with the feature `cuda` a
-//! `cuda::CudaSampler`.
+//! For many, use a [`BatchSampler`]: a [`CpuSampler`], or with the feature `cuda-dynamic` or `cuda`
+//! a `cuda::CudaSampler`. [`best_sampler`] picks between them at run time.
 //!
-//! Types of `half` 2, `rayon` 1, `rand_core` 0.10 and `serde` 1 appear in this interface, so a
-//! program that passes them in needs the same major versions.
+//! Types of `half` 2, `rayon` 1, `rand_core` 0.10, `serde` 1 and `cust` 0.3 appear in this
+//! interface, so a program that passes them in needs the same major versions.
 
 mod batch;
 mod cpu;
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
 pub mod cuda;
 mod error;
 pub mod limits;
 pub mod lmdeploy;
 mod params;
 mod sampler;
+mod shard;
 mod state;
 mod study;
 
 pub use batch::{
     Acceptance, BatchSampler, Capacity, DeviceRows, Draft, Draw, Draws, DrawsIter, Logit, Logits,
-    Processor, ProcessorError, StagedRows, TokenLogprob, Verdict, Verdicts,
+    Processor, ProcessorError, StagedRows, TokenLogprob, Verdict, Verdicts, best_sampler,
 };
 pub use cpu::{CpuSampler, InstructionSet, Threads};
 pub use error::{Error, Result, RowError};
@@ -44,5 +45,6 @@ pub use half::{bf16, f16};
 pub use params::{LogprobsMode, SamplingParams, SamplingParamsBuilder, Stage};
 pub use sampler::{Sampler, SamplerConfig, SamplerIdentity};
 pub use sampler_kernels::philox::Philox;
+pub use shard::{Shard, ShardFault};
 pub use state::{Pair, Sequence, SlotId};
 pub use study::{audit, replay};

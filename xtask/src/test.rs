@@ -11,14 +11,15 @@ use crate::driver::Driver;
 use crate::workspace::{self, capture, cargo};
 
 /// Turned on in every package that has them. `model` is not among them: it takes minutes to build.
-const FEATURES: [&str; 3] = ["cuda", "rand", "std"];
+const FEATURES: [&str; 4] = ["cuda", "cuda-dynamic", "rand", "std"];
 
 /// The tests that launch our kernels, without the statistics, which the CPU draws for.
-const KERNEL_TESTS: [&str; 6] = [
+const KERNEL_TESTS: [&str; 7] = [
     "--test=golden",
     "--test=cuda",
     "--test=lmdeploy",
     "--test=sampling",
+    "--test=shards",
     "--",
     "--skip=frequencies",
 ];

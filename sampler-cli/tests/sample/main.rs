@@ -1,12 +1,15 @@
-//! `sampler sample`, through the binary. With feature `cuda` the tests need a card or the simulator.
+//! `sampler sample`, through the binary. With a CUDA feature the tests need a card or the simulator.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod dialects;
 mod draws;
 mod files;
+#[cfg(feature = "cuda-dynamic")]
+mod one_binary;
 mod params;
 mod real_logits;
+mod shards;
 
 use common::{Outcome, run_with_input, sampler};
 

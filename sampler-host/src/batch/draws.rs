@@ -47,8 +47,8 @@ impl<'a> Draw<'a> {
         self.outcome.token
     }
 
-    /// The token's logprob and rank, if `logprobs` or `logprob_token_ids` is set. The logprob is finite, unless a
-    /// [scored](crate::BatchSampler::score) token's logit is -inf.
+    /// The token's logprob and rank, if `logprobs` or `logprob_token_ids` is set. The logprob is finite,
+    /// unless a [scored](crate::BatchSampler::score) token has no chance.
     pub fn logprob(&self) -> Option<TokenLogprob> {
         let Outcome {
             token: id,

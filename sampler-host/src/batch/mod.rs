@@ -1,17 +1,19 @@
 //! The calls that both back ends offer, with their arguments and their results.
 
+mod best;
 mod capacity;
 mod draws;
 mod logits;
 mod processor;
 mod speculation;
 
+pub use best::best_sampler;
 pub use capacity::Capacity;
 pub(crate) use draws::Described;
 pub use draws::{Draw, Draws, DrawsIter, TokenLogprob};
 pub(crate) use logits::{HostRows, Values};
 pub use logits::{Logit, Logits};
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
 pub(crate) use logits::{Memory, Shape};
 pub use processor::{DeviceRows, Processor, ProcessorError, StagedRows};
 pub(crate) use processor::{RowStore, assign_rows};
@@ -22,7 +24,12 @@ use crate::error::{check_capacity, check_length, check_tokens};
 use crate::{Pair, Result, SamplingParams, Sequence, SlotId};
 
 pub(crate) mod sealed {
+    /// A capacity that has been checked against the sampler's own.
+    pub struct Larger(pub(crate) crate::Capacity);
+
     pub trait Sealed {
+        fn rebuild(&mut self, capacity: Larger) -> crate::Result<()>;
+
         fn as_cpu(&self) -> Option<&crate::CpuSampler> {
             None
         }
@@ -52,8 +59,46 @@ pub(crate) mod sealed {
 /// # Ok::<(), sampler_host::Error>(())
 /// ```
 pub trait BatchSampler: Send + sealed::Sealed {
-    /// The sizes that the sampler was built for.
+    /// The sizes that the sampler was built for, or has grown to.
     fn capacity(&self) -> &Capacity;
+
+    /// Raises the capacity. Every slot keeps its id, mask and all other state, and draws the tokens
+    /// that it would have drawn. A slot with [less room](Self::insert_with_room) than the old
+    /// `history` keeps that room.
+    ///
+    /// This allocates and may rebuild every slot from its history, so grow in large steps. On a GPU
+    /// it waits for the device, needs the old and the new memory at once, and outdates graphs and
+    /// readbacks: see "Growing" in the module `cuda`. The present capacity costs and changes nothing.
+    ///
+    /// ```
+    /// use sampler_host::{BatchSampler, Capacity, CpuSampler, SamplingParams, Sequence};
+    ///
+    /// let sequence = Sequence::new(SamplingParams::default()).with_prompt([1, 2]);
+    /// let mut sampler = CpuSampler::new(Capacity::new(3).history(2))?;
+    /// let first = sampler.insert(&sequence)?;
+    /// sampler.grow(sampler.capacity().slots(2).history(4))?;
+    /// sampler.insert(&sequence)?;
+    /// sampler.push(first, 0)?;
+    /// # Ok::<(), sampler_host::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the vocabulary differs, a size is smaller or out of range, or there is no memory for it.
+    /// The sampler then goes on as it was.
+    fn grow(&mut self, capacity: Capacity) -> Result<()> {
+        if capacity == *self.capacity() {
+            return Ok(());
+        }
+        self.capacity().check_growth(&capacity)?;
+        self.rebuild(sealed::Larger(capacity))
+    }
+
+    /// The sampler as a [`CudaSampler`](crate::cuda::CudaSampler), if it is one.
+    #[cfg(any(feature = "cuda", feature = "cuda-dynamic"))]
+    fn as_cuda(&mut self) -> Option<&mut crate::cuda::CudaSampler> {
+        None
+    }
 
     /// Puts a sequence in a free slot.
     ///
@@ -168,6 +213,32 @@ pub trait BatchSampler: Send + sealed::Sealed {
         processor: &mut Processor<'_>,
     ) -> Result<&Draws>;
 
+    /// Starts a [shard](crate::Shard)'s [`sample`](Self::sample), from its slice of each row. All-gather
+    /// the message, which always has [`Capacity::offer_len`] words.
+    ///
+    /// # Errors
+    ///
+    /// If the sampler is no shard. Bad logits or pairs still give a message, so that no other rank is
+    /// left waiting, and their error comes from [`merge`](Self::merge).
+    fn offer(&mut self, logits: Logits<'_>, pairs: &[Pair]) -> Result<&[u32]>;
+
+    /// With two exchanges, takes all ranks' offers in their order, and the same logits again.
+    /// All-gather the message, which always has [`Capacity::answer_len`] words.
+    ///
+    /// # Errors
+    ///
+    /// If the call is out of turn. All others come from [`merge`](Self::merge).
+    fn answer(&mut self, logits: Logits<'_>, offers: &[u32]) -> Result<&[u32]>;
+
+    /// Takes all ranks' last messages in their order, and draws and records what `sample` would from
+    /// the whole rows. A pair with [`NeedsWholeRow`](crate::RowError::NeedsWholeRow) is left to `sample`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Shard`](crate::Error::Shard) if a message is bad or the ranks disagree, those of
+    /// `sample` for this rank's own arguments, or if the call is out of turn.
+    fn merge(&mut self, gathered: &[u32]) -> Result<&Draws>;
+
     /// The raw logprob and rank of `tokens[i]` in row `i`, with the `top` most likely tokens, as
     /// prompt logprobs need. No slot is involved.
     ///
@@ -176,6 +247,20 @@ pub trait BatchSampler: Send + sealed::Sealed {
     /// If there is not one token of the vocabulary for each row, or the rows or `top` do not fit
     /// the [`Capacity`].
     fn score(&mut self, logits: Logits<'_>, tokens: &[u32], top: usize) -> Result<&Draws>;
+
+    /// What each pair's next draw would report with processed logprobs, if it gave `tokens[i]`. So a
+    /// trainer gets the very bits of its rollouts. A token that the draw could not give has the
+    /// logprob -inf. Nothing is recorded.
+    ///
+    /// # Errors
+    ///
+    /// As for `sample`, or if there is not one token of the vocabulary for each pair.
+    fn score_processed(
+        &mut self,
+        logits: Logits<'_>,
+        pairs: &[Pair],
+        tokens: &[u32],
+    ) -> Result<&Draws>;
 
     /// Checks drafts against the target model's logits, and records the tokens that result.
     ///
@@ -213,8 +298,12 @@ pub(crate) fn check_score(
     top: usize,
     capacity: &Capacity,
 ) -> Result<()> {
-    check_length("tokens", tokens.len(), logits.rows())?;
-    check_capacity("batch", tokens.len(), capacity.max_batch())?;
     check_capacity("logprobs", top, capacity.logprobs)?;
+    check_scored_tokens(tokens, logits.rows(), capacity)
+}
+
+pub(crate) fn check_scored_tokens(tokens: &[u32], count: usize, capacity: &Capacity) -> Result<()> {
+    check_length("tokens", tokens.len(), count)?;
+    check_capacity("batch", tokens.len(), capacity.max_batch())?;
     check_tokens("tokens", tokens, capacity.vocab)
 }

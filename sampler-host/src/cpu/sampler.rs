@@ -4,10 +4,14 @@ use sampler_kernels::edit::{EditPoint, Edits};
 use sampler_kernels::plan::{Job, Task};
 
 use super::round::{Round, Staged};
+use super::shard::CpuShard;
 use super::threads::Workers;
 use super::{Input, InstructionSet, Threads, workspace};
-use crate::batch::{Described, HostRows, Schedule, assign_rows, check_score, sealed};
+use crate::batch::{
+    Described, HostRows, Schedule, assign_rows, check_score, check_scored_tokens, sealed,
+};
 use crate::error::reserve;
+use crate::shard::no_shard;
 use crate::state::{HostSlot, Registry};
 use crate::{
     Acceptance, BatchSampler, Capacity, Draft, Draws, Error, Logits, Pair, Processor, Result,
@@ -27,6 +31,7 @@ pub struct CpuSampler {
     draws: Draws,
     schedule: Schedule,
     staged: Staged,
+    shard: Option<Box<CpuShard>>,
 }
 
 impl CpuSampler {
@@ -58,6 +63,7 @@ impl CpuSampler {
             },
             slots: Registry::new(capacity.slots),
             plain: HostSlot::new(&Sequence::new(SamplingParams::default()), vocab, 0),
+            shard: CpuShard::new(&capacity)?,
             workers: Workers::new(threads, &capacity),
             capacity,
         })
@@ -110,6 +116,24 @@ impl CpuSampler {
 }
 
 impl sealed::Sealed for CpuSampler {
+    fn rebuild(&mut self, sealed::Larger(capacity): sealed::Larger) -> Result<()> {
+        let (threads, instruction_set) = self.workers.choices();
+        let grown = Self::with_threads(capacity, threads)?.with_instruction_set(instruction_set);
+        let old = std::mem::replace(self, grown);
+        if let (Some(shard), Some(old)) = (&mut self.shard, old.shard) {
+            shard.serial = old.serial;
+        }
+        self.slots = old.slots;
+        self.slots.grow(capacity.slots);
+        for (_, slot) in self.slots.iter_mut() {
+            let room = slot.layout.max_len as usize;
+            if room == old.capacity.history && room < capacity.history {
+                *slot = HostSlot::new(&slot.to_sequence(), capacity.vocab, capacity.history);
+            }
+        }
+        Ok(())
+    }
+
     fn as_cpu(&self) -> Option<&Self> {
         Some(self)
     }
@@ -217,6 +241,21 @@ impl BatchSampler for CpuSampler {
         Ok(&self.draws)
     }
 
+    fn offer(&mut self, logits: Logits<'_>, pairs: &[Pair]) -> Result<&[u32]> {
+        let shard = self.shard.as_mut().ok_or_else(no_shard)?;
+        Ok(shard.offer((&mut self.slots, &mut self.workers), logits, pairs))
+    }
+
+    fn answer(&mut self, logits: Logits<'_>, offers: &[u32]) -> Result<&[u32]> {
+        let shard = self.shard.as_mut().ok_or_else(no_shard)?;
+        shard.answer((&mut self.slots, &mut self.workers), logits, offers)
+    }
+
+    fn merge(&mut self, gathered: &[u32]) -> Result<&Draws> {
+        let shard = self.shard.as_mut().ok_or_else(no_shard)?;
+        shard.merge((&mut self.slots, &mut self.workers), gathered)
+    }
+
     fn score(&mut self, logits: Logits<'_>, tokens: &[u32], top: usize) -> Result<&Draws> {
         let rows = logits.on_host(self.capacity.vocab)?;
         check_score(&logits, tokens, top, &self.capacity)?;
@@ -241,6 +280,24 @@ impl BatchSampler for CpuSampler {
                 );
                 *outcome = workspace.step(input, self.plain.view(), &job, top).outcome;
             });
+        Ok(&self.draws)
+    }
+
+    fn score_processed(
+        &mut self,
+        logits: Logits<'_>,
+        pairs: &[Pair],
+        tokens: &[u32],
+    ) -> Result<&Draws> {
+        let logits = self.check_call(logits, pairs)?;
+        check_scored_tokens(tokens, pairs.len(), &self.capacity)?;
+        self.draws.reset(pairs.len());
+        let round = Round {
+            task: Task::Describe,
+            given: tokens,
+            ..Round::draw(logits, pairs)
+        };
+        round.run(&mut self.slots, &mut self.workers, &mut self.draws)?;
         Ok(&self.draws)
     }
 

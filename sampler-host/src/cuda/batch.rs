@@ -8,7 +8,7 @@ use sampler_kernels::plan::Task;
 use super::CudaSampler;
 use super::host_logits::LogitsUpload;
 use super::staged::Staged;
-use crate::batch::{Described, assign_rows, check_score, sealed};
+use crate::batch::{Described, assign_rows, check_score, check_scored_tokens, sealed};
 use crate::{
     Acceptance, BatchSampler, Capacity, Draft, Draws, Error, Logits, Pair, Processor, Result,
     RowError, SamplingParams, Sequence, SlotId, StagedRows, TokenLogprob, Verdicts,
@@ -68,13 +68,7 @@ impl CudaSampler {
         self.readable = pairs.len();
         self.collect(pairs.len(), 1)?;
         let draws = self.readback.wait()?;
-        for (slot, _) in pairs
-            .iter()
-            .zip(draws.iter())
-            .filter_map(|(pair, draw)| pair.slot().zip(draw.ok()))
-        {
-            self.slots.note_growth(slot, 1);
-        }
+        self.slots.note_draws(pairs, draws);
         Ok(draws)
     }
 
@@ -105,11 +99,19 @@ impl CudaSampler {
     }
 }
 
-impl sealed::Sealed for CudaSampler {}
+impl sealed::Sealed for CudaSampler {
+    fn rebuild(&mut self, sealed::Larger(capacity): sealed::Larger) -> Result<()> {
+        self.move_to(capacity)
+    }
+}
 
 impl BatchSampler for CudaSampler {
     fn capacity(&self) -> &Capacity {
         &self.arrays.capacity
+    }
+
+    fn as_cuda(&mut self) -> Option<&mut Self> {
+        Some(self)
     }
 
     fn insert(&mut self, sequence: &Sequence) -> Result<SlotId> {
@@ -194,6 +196,19 @@ impl BatchSampler for CudaSampler {
         self.draw(logits, pairs, self.arrays.processed_rows.start())
     }
 
+    fn offer(&mut self, logits: Logits<'_>, pairs: &[Pair]) -> Result<&[u32]> {
+        self.offer_to_host(logits, pairs)
+    }
+
+    /// The device has kept its copy of the logits.
+    fn answer(&mut self, _: Logits<'_>, offers: &[u32]) -> Result<&[u32]> {
+        self.answer_to_host(offers)
+    }
+
+    fn merge(&mut self, gathered: &[u32]) -> Result<&Draws> {
+        self.merge_from_host(gathered)
+    }
+
     fn score(&mut self, logits: Logits<'_>, tokens: &[u32], top: usize) -> Result<&Draws> {
         let (arrays, mut queue) = (&self.arrays, self.queue.open()?);
         logits.check_vocab(arrays.capacity.vocab)?;
@@ -212,6 +227,31 @@ impl BatchSampler for CudaSampler {
         }
         self.readback
             .request(&queue, arrays, tokens.len(), 1, top > 0)?;
+        self.readback.wait()
+    }
+
+    fn score_processed(
+        &mut self,
+        logits: Logits<'_>,
+        pairs: &[Pair],
+        tokens: &[u32],
+    ) -> Result<&Draws> {
+        check_scored_tokens(tokens, pairs.len(), &self.arrays.capacity)?;
+        let logits = self.check_call(logits, pairs)?;
+        let (arrays, mut queue) = (&self.arrays, self.queue.open()?);
+        let step = launch::StepArgs {
+            given: arrays.given.start(),
+            ..arrays.step(Task::Describe, logits)
+        };
+        self.readable = 0;
+        // SAFETY: the pairs are checked and within the capacity, and each has a checked token.
+        unsafe {
+            queue.upload(step.pairs.cast(), pairs)?;
+            queue.upload(step.given, tokens)?;
+            arrays.run(queue.stream(), step, pairs.len())?;
+        }
+        self.readback
+            .request(&queue, arrays, pairs.len(), 1, self.slots.reports_top)?;
         self.readback.wait()
     }
 

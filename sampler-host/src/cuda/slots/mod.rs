@@ -1,5 +1,7 @@
 //! Slots on the device, and what the host remembers of them.
 
+mod growth;
+
 use std::borrow::Cow;
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use super::arrays::Arrays;
 use super::queue::Open;
 use crate::error::{check_capacity, check_tokens};
 use crate::state::{HostSlot, Registry, check_roll_back, fit_mask, to_sequence};
-use crate::{Result, RowError, SamplingParams, Sequence, SlotId};
+use crate::{Draws, Pair, Result, RowError, SamplingParams, Sequence, SlotId};
 
 /// What the host knows of a slot, to check calls without asking the device.
 #[derive(Clone, Debug)]
@@ -90,6 +92,29 @@ impl DeviceSlots {
         }
     }
 
+    /// Notes the token of each pair that has drawn one.
+    pub fn note_draws(&mut self, pairs: &[Pair], draws: &Draws) {
+        for (pair, draw) in pairs.iter().zip(draws) {
+            if let (Some(slot), Ok(_)) = (pair.slot(), draw) {
+                self.note_growth(slot, 1);
+            }
+        }
+    }
+
+    /// On a shard, tells the device which parameters a slot has.
+    fn upload_digest(&self, queue: &mut Open, slot: SlotId, params: &SamplingParams) -> Result<()> {
+        let Some(shard) = &self.arrays.shard else {
+            return Ok(());
+        };
+        // SAFETY: there is a digest for each slot.
+        unsafe {
+            queue.upload(
+                shard.digests.start().offset(slot.index()),
+                &[params.digest()],
+            )
+        }
+    }
+
     /// Uploads the tables that an image's parameters use. Whatever the others hold is never read.
     fn upload_tables(&mut self, queue: &mut Open, slot: SlotId, image: &HostSlot) -> Result<()> {
         let (layout, Header { settings, state }) = (&image.layout, &image.header);
@@ -136,15 +161,18 @@ impl DeviceSlots {
     }
 
     pub fn insert(&mut self, queue: &mut Open, sequence: &Sequence) -> Result<SlotId> {
-        let (slot, capacity, layout) = (
-            self.registry.vacancy()?,
-            self.arrays.capacity,
-            self.arrays.layout,
-        );
+        let mirror = self.write(queue, self.registry.vacancy()?, sequence)?;
+        self.registry.insert(mirror)
+    }
+
+    /// Uploads a sequence to a place within the capacity that holds none.
+    fn write(&mut self, queue: &mut Open, slot: SlotId, sequence: &Sequence) -> Result<Mirror> {
+        let (capacity, layout) = (self.arrays.capacity, self.arrays.layout);
         capacity.admit(sequence)?;
         let mut image = HostSlot::with_layout(sequence, capacity.vocab, layout);
         image.header.state.id = slot.to_raw();
         self.upload_tables(queue, slot, &image)?;
+        self.upload_digest(queue, slot, &image.params)?;
         let mask = whole_mask(sequence.mask(), capacity.vocab)?;
         // SAFETY: all of these fit the layout. The header goes last, since it puts the slot in use.
         unsafe {
@@ -153,7 +181,7 @@ impl DeviceSlots {
             queue.upload(self.header(slot), &[image.header])?;
         }
         let len = (sequence.len(), self.epoch.unwrap_or(0));
-        self.registry.insert(Mirror {
+        Ok(Mirror {
             params: image.params,
             prompt_len: sequence.prompt.len(),
             len,
@@ -169,6 +197,7 @@ impl DeviceSlots {
 
     pub fn fork(&mut self, queue: &mut Open, slot: SlotId, index: u32) -> Result<SlotId> {
         let (mirror, copy) = (self.registry.get(slot)?.clone(), self.registry.vacancy()?);
+        self.upload_digest(queue, copy, &mirror.params)?;
         // SAFETY: the two slots exist and differ. Until its id is written, no pair can name the copy.
         unsafe {
             queue.copy(
@@ -263,6 +292,7 @@ impl DeviceSlots {
                 })?;
             }
         }
+        queue.all_or_poison(|queue| self.upload_digest(queue, slot, params))?;
         self.reports_top |= params.top_logprobs() != 0;
         self.registry.get_mut(slot)?.params = params.clone();
         Ok(())
@@ -284,15 +314,27 @@ impl DeviceSlots {
     }
 
     pub fn save(&mut self, queue: &mut Open, slot: SlotId) -> Result<Sequence> {
+        let (sequence, has_refused) = self.read(queue, slot)?;
+        if has_refused {
+            self.set_refused(queue, slot, false)?;
+            return Err(RowError::RefusedUpdate.into());
+        }
+        Ok(sequence)
+    }
+
+    fn set_refused(&self, queue: &mut Open, slot: SlotId, has_refused: bool) -> Result<()> {
+        self.registry.get(slot)?;
+        let flag = self.state(slot, offset_of!(State, has_refused));
+        // SAFETY: the slot exists.
+        unsafe { queue.upload(flag, &[has_refused.into()]) }
+    }
+
+    /// The slot's sequence, and whether it has yet to report an update that it refused.
+    fn read(&mut self, queue: &mut Open, slot: SlotId) -> Result<(Sequence, bool)> {
         let has_mirostat = self.registry.get(slot)?.params.has_mirostat();
         let (layout, mut state) = (&self.arrays.layout, [State::default()]);
         // SAFETY: the slot exists, and a state is plain integers.
         unsafe { queue.download(&mut state, self.state(slot, 0).cast())? };
-        if state[0].has_refused != 0 {
-            // SAFETY: the slot exists.
-            unsafe { queue.upload(self.state(slot, offset_of!(State, has_refused)), &[0])? };
-            return Err(RowError::RefusedUpdate.into());
-        }
         let (mut history, mut mask) = (
             vec![0; state[0].len as usize],
             vec![0; self.arrays.capacity.vocab.div_ceil(32)],
@@ -306,13 +348,8 @@ impl DeviceSlots {
         }
         let mirror = self.registry.get_mut(slot)?;
         mirror.len = (history.len(), self.epoch.unwrap_or(0));
-        Ok(to_sequence(
-            &mirror.params,
-            &state[0],
-            &history,
-            &mask,
-            &shifts,
-        ))
+        let sequence = to_sequence(&mirror.params, &state[0], &history, &mask, &shifts);
+        Ok((sequence, state[0].has_refused != 0))
     }
 }
 
