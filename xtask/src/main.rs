@@ -18,6 +18,7 @@ cargo xtask TASK
 
   api [--check]            list the libraries' public interface, or check that it holds the release's
   bench [--help]           time the CPU back end beside llama.cpp, candle and a bare read
+  cuda-tool NAME           print the path of a program of the CUDA toolkit, fetching it if need be
   gpu-check [--help]       test and time the kernels on a card
   gpu-check --bundle DIR   make a folder that does so without Rust or a network
   gpu-cost [--help]        count what a step costs on the simulator, at its worst too
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         ["api"] => api::print(),
         ["api", "--check"] => api::check(),
         ["bench", args @ ..] => bench::run(args),
+        ["cuda-tool", name] => tools::print_cuda_program(name),
         ["gpu-check", "--bundle", folder] => gpu_check::bundle(folder.as_ref()),
         ["gpu-check", args @ ..] => gpu_check::run(args),
         ["gpu-cost", args @ ..] => gpu_cost::run(args),

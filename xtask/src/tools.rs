@@ -94,6 +94,14 @@ pub fn cuda_program(name: &str) -> Result<Command> {
     Ok(Command::new(prefix.join("bin").join(name)))
 }
 
+pub fn print_cuda_program(name: &str) -> Result<()> {
+    let program = cuda_program(name)?;
+    let path = Path::new(program.get_program());
+    ensure!(path.is_file(), "the toolkit has no program {name}");
+    println!("{}", path.display());
+    Ok(())
+}
+
 fn is_pinned_release(program: &Path) -> bool {
     capture(Command::new(program).arg("--version"))
         .is_ok_and(|printed| printed.stdout.contains(&format!("release {CUDA_RELEASE},")))
