@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -66,6 +67,13 @@ def test_the_types_name_every_parameter_of_the_library():
     script = runpy.run_path(Path(__file__).parents[1] / "scripts/write_params.py")
     assert script["TARGET"].read_text() == script["source"](), "run sampler-python/scripts/write_params.py"
     assert tuple(token_sampler.Params.__annotations__) == token_sampler.PARAMETERS
+
+
+def test_the_examples_of_the_manual_run():
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    assert len(examples) >= 4
+    exec("\n".join(examples), {})  # noqa: S102
 
 
 def test_it_imports_no_framework():
