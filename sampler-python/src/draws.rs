@@ -16,6 +16,7 @@ pub struct Drawn {
     token: u32,
     logprob: Option<TokenLogprob>,
     pub top: Vec<TokenLogprob>,
+    named: Vec<f32>,
     kept: Option<usize>,
 }
 
@@ -26,6 +27,7 @@ pub fn outcomes(draws: &sampler_host::Draws) -> Vec<Outcome> {
         token: draw.token(),
         logprob: draw.logprob(),
         top: draw.top().collect(),
+        named: draw.named_logprobs().map(|(_, logprob)| logprob).collect(),
         kept: draw.kept(),
     };
     draws.iter().map(|draw| draw.map(owned)).collect()
@@ -77,17 +79,26 @@ impl Draws {
     /// Each row's most likely tokens, best first. Shorter rows end in -1.
     #[getter]
     fn top_tokens(&self, py: Python) -> OptionalColumn {
-        let tokens = self
-            .top()
-            .map(|top| top.map_or(NO_TOKEN, |it| it.id.into()));
-        self.table(py, Values::integers(tokens))
+        let (top, width) = self.padded(|drawn| &drawn.top);
+        let tokens = top.map(|top| top.map_or(NO_TOKEN, |it| it.id.into()));
+        self.table(py, Values::integers(tokens), width)
     }
 
     /// The logprobs of `top_tokens`. Shorter rows end in -inf.
     #[getter]
     fn top_logprobs(&self, py: Python) -> OptionalColumn {
-        let logprob = |top: Option<&TokenLogprob>| top.map_or(f32::NEG_INFINITY, |it| it.logprob);
-        self.table(py, Values::Float32(self.top().map(logprob).collect()))
+        let (top, width) = self.padded(|drawn| &drawn.top);
+        let logprobs = top.map(|top| top.map_or(f32::NEG_INFINITY, |it| it.logprob));
+        self.table(py, Values::Float32(logprobs.collect()), width)
+    }
+
+    /// The logprobs of each row's `logprob_token_ids`, in their order. Shorter rows end in NaN.
+    #[getter]
+    fn named_logprobs(&self, py: Python) -> OptionalColumn {
+        let (named, width) = self.padded(|drawn| &drawn.named);
+        let logprobs = named.map(|named| named.copied().unwrap_or(f32::NAN));
+        let table = self.table(py, Values::Float32(logprobs.collect()), width)?;
+        Ok(table.filter(|_| width > 0))
     }
 
     /// How many tokens the filters kept, with `count_kept` or processed logprobs, and 0 elsewhere.
@@ -159,24 +170,24 @@ impl Draws {
         self.outcomes.iter().map(value)
     }
 
-    fn top_width(&self) -> usize {
-        self.drawn().map(|it| it.top.len()).max().unwrap_or(0)
-    }
-
-    /// The most likely tokens, row by row, with every row as long as the longest.
-    fn top(&self) -> impl Iterator<Item = Option<&TokenLogprob>> {
-        let width = self.top_width();
-        self.outcomes.iter().flat_map(move |outcome| {
-            (0..width).map(move |place| outcome.as_ref().ok()?.top.get(place))
-        })
+    /// A list of each row's, one after another and all as long as the longest, and that length.
+    fn padded<'a, T: 'a>(
+        &'a self,
+        list: fn(&Drawn) -> &[T],
+    ) -> (impl Iterator<Item = Option<&'a T>>, usize) {
+        let width = self.drawn().map(|it| list(it).len()).max().unwrap_or(0);
+        let values = self.outcomes.iter().flat_map(move |outcome| {
+            (0..width).map(move |place| list(outcome.as_ref().ok()?).get(place))
+        });
+        (values, width)
     }
 
     fn column(&self, py: Python, values: Values) -> Column {
         self.origin.array(py, values, &[self.outcomes.len()])
     }
 
-    fn table(&self, py: Python, values: Values) -> OptionalColumn {
-        let shape = [self.outcomes.len(), self.top_width()];
+    fn table(&self, py: Python, values: Values, width: usize) -> OptionalColumn {
+        let shape = [self.outcomes.len(), width];
         let table = || self.origin.array(py, values, &shape);
         self.has_logprobs().then(table).transpose()
     }

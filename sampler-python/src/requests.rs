@@ -1,8 +1,6 @@
 //! A call's keyword arguments, as a [`Sequence`] for each row.
 
-use std::hash::{BuildHasher, RandomState};
-use std::time::Instant;
-use std::{iter, process};
+use std::iter;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -134,7 +132,9 @@ impl Requests {
     /// The row's sequence, with a random seed unless it was given one.
     pub fn sequence(&self, row: usize) -> sampler_host::Result<Sequence> {
         let mut fields = self.fields(row);
-        fields.seed.get_or_insert_with(random_seed);
+        if fields.seed.is_none() {
+            fields = fields.random_seed();
+        }
         self.sequence_with(row, fields)
     }
 
@@ -173,10 +173,4 @@ pub fn by_row<T: DeserializeOwned>(
     rows: Option<usize>,
 ) -> Result<ByRow<T>> {
     ByRow::read(name, value, rows, T::deserialize)
-}
-
-/// 53 bits, as the library's own have. Forked workers inherit `RandomState`'s keys, so the process
-/// and the time have to tell them apart.
-fn random_seed() -> u64 {
-    RandomState::new().hash_one((process::id(), Instant::now())) >> 11
 }

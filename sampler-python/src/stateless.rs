@@ -101,6 +101,12 @@ impl Batch<'_> {
 
     fn score(&self, sampler: &mut dyn BatchSampler, tokens: &[u32]) -> Result<Vec<Outcome>> {
         let fields = || self.sequences.iter().map(|it| it.params().fields());
+        if fields()
+            .any(|it| it.logprobs_mode == LogprobsMode::Raw && !it.logprob_token_ids.is_empty())
+        {
+            let problem = "a raw score takes no `logprob_token_ids`: `sample` reports them";
+            return Err(Error::of_value(problem));
+        }
         let raw_tops = Vec::from_iter(fields().map(|fields| {
             let top = fields.logprobs.unwrap_or(0) as usize;
             (fields.logprobs_mode == LogprobsMode::Raw).then_some(top)

@@ -13,6 +13,9 @@ CASES = [
     {"temperature": 0.8, "top_p": 0.9},
     {"temperature": 1.7, "top_k": 40, "min_p": 0.01, "presence_penalty": 0.6, "logprobs_mode": "processed"},
     {"temperature": 1.1, "logit_bias": {808: -2.5}, "bad_token_sequences": [[9, 1805]], "no_repeat_ngram_size": 2},
+    {"samplers": ["dry", "typ_p", "temperature"], "typical_p": 0.8, "temperature": 2.0, "dry_multiplier": 0.8},
+    {"temperature_last": True, "xtc_probability": 0.5, "top_n_sigma": 3.0, "dry_breaker_ids": [[7], [9, 5]]},
+    {"mirostat": 2, "mirostat_tau": 3.0},
 ]
 PROMPT, OUTPUT = [808, 5, 1805], [7, 9]
 

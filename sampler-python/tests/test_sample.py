@@ -25,6 +25,8 @@ BY_ROW = {
     "bad_token_sequences": [[[28]], None, [[1, 2], [260]], []],
     "embedding_bias": [None, numpy.linspace(0, 30, 2003), None, None],
     "mask": [None, numpy.full(63, -(2**31), numpy.int32), [2**31] * 63, None],
+    "samplers": [["temperature", "top_k"], None, [], ("top_k",)],
+    "allowed_token_ids": [[1, 2], None, range(9), [5]],
     "logprobs": [0, 30, 2, 1],
     "logprobs_mode": ["raw", "processed", "processed", None],
     "count_kept": [True, False, False, True],
@@ -81,6 +83,14 @@ def test_what_was_not_asked_for_is_none_or_padding(small):
     assert draws.top_tokens.tolist() == [[-1, -1], numpy.argsort(-small[1])[:2].tolist()]
     assert draws.top_logprobs.tolist()[0] == [-math.inf] * 2
     assert sample(small[:0], top_p=[]).tokens.shape == (0,)
+
+
+def test_named_tokens_have_their_scores(small, put):
+    named = sample(put(small[:2]), logprob_token_ids=[[9, 3], [3]]).named_logprobs.tolist()
+    nine, three = (score(small[:2], token).logprobs.tolist() for token in (9, 3))
+    assert repr(named) == repr([[nine[0], three[0]], [three[1], math.nan]])
+    with pytest.raises(ValueError, match="`logprob_token_ids`"):
+        score(small, 0, logprob_token_ids=[3])
 
 
 def test_a_raw_score_is_the_log_softmax(small, put):

@@ -1,6 +1,8 @@
 //! The builder's methods, other than those that follow from the list of fields.
 
 use std::hash::{BuildHasher, RandomState};
+use std::process;
+use std::time::Instant;
 
 use super::{SamplingParams, SamplingParamsBuilder};
 use crate::Result;
@@ -29,6 +31,8 @@ impl SamplingParamsBuilder {
     /// survives JSON readers that hold numbers as doubles.
     #[must_use]
     pub fn random_seed(self) -> Self {
-        self.seed(RandomState::new().hash_one(()) >> 11)
+        // Forked workers inherit `RandomState`'s keys, so the process and the time tell them apart.
+        let origin = cfg!(unix).then(|| (process::id(), Instant::now()));
+        self.seed(RandomState::new().hash_one(origin) >> 11)
     }
 }

@@ -22,7 +22,8 @@ pub(super) fn report<R: Row>(
         listed = if row.is_edited() { 0 } else { listed };
         let max = row.summarise_raw();
         kept = Kept::unfiltered(max, ln_total(row.mass(Key::FINITE, Weigher::UNIT)));
-    } else if !(job.task.records() && settings.has(Feature::ProcessedLogprobs) || job.scores_kept()) {
+    } else if !(job.task.records() && settings.has(Feature::ProcessedLogprobs) || job.scores_kept())
+    {
         return;
     }
     let top = if job.task == Task::Score {

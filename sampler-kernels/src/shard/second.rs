@@ -174,8 +174,8 @@ pub fn conclude(
     let listed = merged.get(List::Top.len_word());
     outcome.logprob = kept.logprob(rung(setup, merged, place, ranking));
     outcome.rank = answers.sum(Sum::ahead_of(place)).1.wrapping_add(1);
-    outcome.top_len = listed.min(kept.count).min(settings.top_logprobs);
-    team.share(outcome.top_len, |place| {
+    outcome.top_len = listed.min(kept.count).min(settings.top_logprobs) as u16;
+    team.share(outcome.top_len.into(), |place| {
         let key = merged.key(setup.key_word(List::Top, listed - 1 - place));
         top[place as usize].set(kept.report(key));
     });

@@ -99,7 +99,7 @@ impl<'a, S: Slice> ShortRow<'a, S> {
         span: Span,
         measure: Measure,
         goal: Mass,
-    ) -> Option<Crossing> {
+    ) -> Crossing {
         let (max, mut bin, mut width, mut ahead) = (self.max(), 0, Span::BINS, 0);
         loop {
             // The last round sums the one bin that is left.
@@ -120,8 +120,8 @@ impl<'a, S: Slice> ShortRow<'a, S> {
                 },
             );
             if is_last {
-                let count = count as u32;
-                return (ahead + sum >= goal).then_some(Crossing { bin, count, ahead });
+                let count = if ahead + sum >= goal { count as u32 } else { 0 };
+                return Crossing { bin, count, ahead };
             }
             if ahead + sum < goal {
                 (bin, ahead) = (bin + width, ahead + sum);
@@ -236,7 +236,7 @@ impl<S: Slice> Row for ShortRow<'_, S> {
     }
 
     #[inline(always)]
-    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Option<Crossing> {
+    fn cross(&mut self, span: Span, measure: Measure, goal: Mass) -> Crossing {
         self.cross_by(span.low, |key| key, span, measure, goal)
     }
 
@@ -248,7 +248,7 @@ impl<S: Slice> Row for ShortRow<'_, S> {
         span: Span,
         measure: Measure,
         goal: Mass,
-    ) -> Option<Crossing> {
+    ) -> Crossing {
         self.cross_by(cut, |key| centre.key(key.logit()), span, measure, goal)
     }
 

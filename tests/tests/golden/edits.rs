@@ -1,13 +1,10 @@
 //! Pinned tokens for DRY and for `allowed_token_ids`.
 
 use sampler_host::{LogprobsMode, SamplingParams, Sequence};
+use sampler_tests::Request;
 use sampler_tests::generate::Shape;
-use sampler_tests::oracle::Expected;
-use sampler_tests::{Backend, Request, fixtures};
 
-use crate::{line, synthetic};
-
-const STEPS: usize = 10;
+use crate::{check_pinned, synthetic};
 
 fn cases() -> Vec<(&'static str, Request)> {
     let plain = || {
@@ -51,26 +48,7 @@ fn cases() -> Vec<(&'static str, Request)> {
 
 #[test]
 fn tokens_and_logprobs() {
-    let pinned = String::from_utf8(fixtures::read("golden/edits.txt")).unwrap();
-    let row = synthetic(Shape::Broad, 1);
-    let mut lines = Vec::new();
-    for (name, mut request) in cases() {
-        let reports = Backend::fastest().run(&request, &row, STEPS);
-        lines.push(line(name, &reports));
-        for backend in Backend::unthreaded().skip(1) {
-            assert_eq!(
-                backend.run(&request, &row, STEPS),
-                reports,
-                "{name} on {backend:?}"
-            );
-        }
-        // The pinned values are also the right ones.
-        for report in reports {
-            Expected::new(&request, &row).unwrap().check(&report);
-            request.output.push(report.token);
-        }
-    }
-    assert!(pinned.lines().eq(&lines), "got\n{}", lines.join("\n"));
+    check_pinned("golden/edits.txt", cases(), &synthetic(Shape::Broad, 1));
 }
 
 #[test]

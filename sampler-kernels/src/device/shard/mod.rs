@@ -235,7 +235,7 @@ unsafe extern "ptx-kernel" fn shard_commit(args: ShardArgs) {
             };
         }
         let mut place = thread::thread_idx_x();
-        while place < outcome.top_len + outcome.named_len {
+        while place < u32::from(outcome.top_len + outcome.named_len) {
             let at = index * step.top_pitch as usize + place as usize;
             *step.top.at(at) = *memory.top.at(at);
             place += COMMIT_THREADS;
