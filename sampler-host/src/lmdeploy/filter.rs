@@ -24,7 +24,7 @@ pub struct Sorted<'a, T> {
 /// Writes each pair's [`distribution`](BatchSampler::distribution) as sorted probabilities.
 ///
 /// All of the slot's edits and filters apply. Nothing is recorded, so penalties count a drawn token
-/// only once it is [pushed](BatchSampler::push).
+/// only once it is [pushed](BatchSampler::push). A push does not steer Mirostat, whose `mu` stays put.
 ///
 /// # Errors
 ///

@@ -76,3 +76,15 @@ pub(super) fn with_min_tokens(fields: &Fields) -> bool {
 pub(super) fn while_top_p_decays(fields: &Fields) -> bool {
     fields.values().top_p_decay < 1.0 && filters(fields).contains(&Filter::TopP)
 }
+
+pub(super) fn with_min_keep(fields: &Fields) -> bool {
+    fields.values().min_keep > 1
+}
+
+pub(super) fn with_xtc(fields: &Fields) -> bool {
+    filters(fields).contains(&Filter::Xtc)
+}
+
+pub(super) fn with_dynamic_temperature(fields: &Fields) -> bool {
+    filters(fields).contains(&Filter::DynamicTemperature)
+}

@@ -11,6 +11,8 @@
 //! | `shapes_tables` | When a change to it means that a slot must be built anew. | [`effect`](super::effect) |
 //! | `changes_tokens` | When two samplers that differ in it are not the same sampler. | [`effect`](super::effect) |
 //!
+//! The two fields that give the stages' order never count by themselves: the order that runs is compared.
+//!
 //! A new field goes at the end, since stored values may give the fields by position.
 
 /// Calls `$callback! { $before <the list> }`. It serves `sampler-decode` and is no public interface.
@@ -152,17 +154,17 @@ count_kept: bool {
 /// temperature.
 temperature_last: bool {
     neutral: false, range: Any,
-    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: never,
 }
 /// The stages that run, in order. One that is not listed is off. It overrides `temperature_last`.
 samplers: Option<Vec<Stage>> {
     neutral: Stage::TEMPERATURE_FIRST, range: Stages,
-    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: never,
 }
 /// Top-p, min-p, typical-p, the two cutoffs and XTC each leave at least this many tokens.
 min_keep: Option<u32> {
     neutral: 0, range: Any,
-    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: with_min_keep,
 }
 /// Keeps the tokens whose surprise is nearest the entropy, until they hold this fraction, from 0 to
 /// 1. It may drop the most likely token.
@@ -194,7 +196,7 @@ xtc_probability: Option<f32> {
 /// The probability from which XTC drops a token, from 0 to 1. Unset means 0.1, and above 0.5 is off.
 xtc_threshold: Option<f32> {
     neutral: 0.1, range: FRACTION,
-    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: with_xtc,
 }
 /// Lets the temperature vary by this much either way, rising with the entropy.
 dynatemp_range: Option<f32> {
@@ -204,7 +206,7 @@ dynatemp_range: Option<f32> {
 /// The power of the relative entropy that a dynamic temperature follows. Unset means 1.
 dynatemp_exponent: Option<f32> {
     neutral: 1.0, range: NON_NEGATIVE,
-    ends_greedy: Never, shapes_tables: never, changes_tokens: always,
+    ends_greedy: Never, shapes_tables: never, changes_tokens: with_dynamic_temperature,
 }
 /// 2 is Mirostat 2, which steers the surprise of the output, and 0 is off. As in llama.cpp, it takes
 /// the place of the penalties, DRY and all filters.

@@ -110,6 +110,12 @@ impl SamplingParams {
         self.0.settings.top_logprobs as usize + self.fields().logprob_token_ids.len()
     }
 
+    /// Whether the same penalties and filters run, in the same order.
+    pub(crate) fn has_order_of(&self, other: &Self) -> bool {
+        let order = |settings: &Settings| (settings.tracks_tokens(), settings.filters.order);
+        order(&self.0.settings) == order(&other.0.settings)
+    }
+
     pub(crate) fn has_mirostat(&self) -> bool {
         self.0.settings.has(Feature::Mirostat)
     }

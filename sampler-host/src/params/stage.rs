@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// An entry of [`samplers`](crate::SamplingParamsBuilder#structfield.samplers). In serde formats it has
 /// llama.cpp's name, which is given here.
+// Binary formats store a variant by its position, so a new one goes at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -40,14 +40,19 @@ impl SamplerIdentity {
     /// The name of the first setting that differs, or `None` if a session can be resumed.
     ///
     /// The order is `"regime"` (greedy or not), the fields of [`SamplerConfig`], then the further
-    /// ones of [`SamplingParams`].
+    /// ones of [`SamplingParams`], and last `"samplers"` for stages that run in another order.
     pub fn mismatch(&self, other: &Self) -> Option<&'static str> {
         if self.params.is_greedy() != other.params.is_greedy() {
             return Some("regime");
         }
-        self.config.mismatch(&other.config).or_else(|| {
+        let further = || {
             let names = self.params.fields().differences(other.params.fields());
             (names.into_iter()).find(|name| !SamplerConfig::PARAMETERS.contains(name))
-        })
+        };
+        let order = (!self.params.has_order_of(&other.params)).then_some("samplers");
+        self.config
+            .mismatch(&other.config)
+            .or_else(further)
+            .or(order)
     }
 }

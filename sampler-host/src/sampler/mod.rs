@@ -14,6 +14,7 @@ pub use config::SamplerConfig;
 pub use identity::SamplerIdentity;
 use progress::Progress;
 
+use crate::batch::Described;
 use crate::cpu::{Input, Workspace};
 use crate::{Draw, Logit, Result, RowError, SamplingParams, Sequence, TokenLogprob};
 
@@ -193,7 +194,8 @@ impl Sampler {
         self.progress.set_mask(mask)
     }
 
-    /// Changes the parameters. The sequence goes on as if it had had them from the start.
+    /// Changes the parameters. The sequence goes on as if it had had them from the start, but for
+    /// Mirostat's `mu`: it is kept while Mirostat stays on, and otherwise starts afresh.
     ///
     /// # Errors
     ///
@@ -209,10 +211,7 @@ impl Sampler {
     ///
     /// If the row has NaN or +inf, or its length does not fit the sampler.
     pub fn penalized_logits<T: Logit>(&self, logits: &[T]) -> Result<Vec<f32>> {
-        let slot = self.progress.slot(logits.len())?;
-        Workspace::default()
-            .describe(T::erase(logits), slot.view())
-            .into_edited()
+        self.describe(logits)?.into_edited()
     }
 
     /// Every token that the next draw could give, best first.
@@ -221,10 +220,12 @@ impl Sampler {
     ///
     /// If the row has NaN or +inf or allows no token, or its length does not fit the sampler.
     pub fn distribution<T: Logit>(&self, logits: &[T]) -> Result<Vec<TokenLogprob>> {
+        self.describe(logits)?.into_distribution()
+    }
+
+    pub(crate) fn describe<T: Logit>(&self, logits: &[T]) -> Result<Described> {
         let slot = self.progress.slot(logits.len())?;
-        Workspace::default()
-            .describe(T::erase(logits), slot.view())
-            .into_distribution()
+        Ok(Workspace::default().describe(T::erase(logits), slot.view()))
     }
 
     /// Each token in the penalties' window and how often it occurs there, in no particular order.

@@ -42,6 +42,44 @@ fn replays_are_ordinary_steps_and_follow_new_parameters() {
 }
 
 #[test]
+fn one_graph_serves_a_batch_that_mixes_the_further_samplers() {
+    let mut twins = Twins::new();
+    let pairs = twins.pairs.clone();
+    let graph = twins
+        .gpu
+        .capture(Step::new(logits(&twins.buffer), &pairs))
+        .unwrap();
+    let plain = || {
+        SamplingParams::builder()
+            .temperature(0.7)
+            .logprobs(1)
+            .seed(5)
+    };
+    let mixed = [
+        plain().mirostat(2).logprob_token_ids([3, 999]),
+        plain()
+            .allowed_token_ids(0..3)
+            .dry_multiplier(2.0)
+            .dry_allowed_length(1),
+        plain()
+            .top_k(40)
+            .xtc_probability(0.5)
+            .xtc_threshold(0.026)
+            .temperature_last(true),
+        plain().top_n_sigma(2.0).typical_p(0.5).dynatemp_range(0.3),
+    ];
+    for (slot, fields) in twins.slots.clone().into_iter().zip(mixed) {
+        let params = fields.build().unwrap();
+        twins.both(|sampler| sampler.set_params(slot, &params));
+    }
+    for _ in 0..12 {
+        twins.gpu.replay(&graph).unwrap();
+        assert_eq!(twins.read(ROWS), twins.expected(&pairs));
+    }
+    twins.assert_same_sequences();
+}
+
+#[test]
 fn a_graph_reads_the_pairs_of_the_moment() {
     let mut twins = Twins::new();
     let graph = twins

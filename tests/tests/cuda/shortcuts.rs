@@ -141,6 +141,18 @@ fn real_rows_take_the_shortcuts() {
                 processed(seed).top_k(64).top_p(0.9).min_p(0.01),
             ),
             ("large top-k", processed(seed).top_k(1024).top_p(0.9)),
+            (
+                "temperature last",
+                processed(seed)
+                    .top_k(40)
+                    .top_p(0.95)
+                    .min_p(0.05)
+                    .temperature_last(true),
+            ),
+            (
+                "temperature last, large top-k",
+                seeded(seed).top_k(500).top_p(0.9).temperature_last(true),
+            ),
             ("top-p", seeded(seed).top_p(0.9)),
             ("small top-p", seeded(seed).top_p(0.01)),
             ("top-p, described", processed(seed).top_p(0.9)),

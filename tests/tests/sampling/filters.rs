@@ -1,6 +1,8 @@
 //! The filters beyond top-k, top-p and min-p, and their order.
 
-use sampler_host::{LogprobsMode, SamplingParams, SamplingParamsBuilder, Stage, bf16};
+use sampler_host::{
+    LogprobsMode, Sampler, SamplingParams, SamplingParamsBuilder, Stage, bf16, replay,
+};
 use sampler_tests::generate::{self, RowRecipe, Shape};
 use sampler_tests::oracle::Expected;
 use sampler_tests::{Backend, Request, Scope, fixtures, for_all};
@@ -124,6 +126,26 @@ fn bands_agree_with_the_oracle_at_extreme_temperatures_on_tied_bf16_rows() {
     );
 }
 
+/// A GPU keeps the maxima of so long a row in global memory, and lowers them window by window.
+#[test]
+fn a_band_of_a_very_long_row_drops_tokens_with_and_without_entries() {
+    let mut row = RowRecipe::new(Shape::Broad, 2).build(262_209);
+    let likely = [7, 100_000, 262_150, 262_208];
+    for (id, logit) in likely.into_iter().zip([14.0, 13.5, 13.0, 12.0]) {
+        row[id] = logit;
+    }
+    let fields = xtc(0.01)
+        .logit_bias([(262_150, 0.25), (262_207, 9.0)])
+        .logprobs(2);
+    let request = Request::new(fields.logprobs_mode(LogprobsMode::Processed));
+    let report = agreed(Backend::unthreaded(), |backend| {
+        backend.draw(&request, &row)
+    })
+    .unwrap();
+    Expected::new(&request, &row).unwrap().check(&report);
+    assert_eq!([report.top[0].id, report.top[1].id], [262_208, 262_207]);
+}
+
 /// The oracle passes any allowed token where rounding leaves the kept set open.
 #[test]
 fn the_oracle_is_sure_of_nearly_all_generated_cases() {
@@ -230,5 +252,40 @@ fn orders_and_values_that_cannot_be_honoured_are_refused() {
             .samplers(vec![TopK, Dry, Penalties])
             .build()
             .is_ok()
+    );
+}
+
+#[test]
+fn an_identity_follows_the_order_that_runs() {
+    let sampler = |fields: SamplingParamsBuilder| Sampler::with_params(fields.build().unwrap());
+    let mismatch = |a, b| sampler(a).identity().mismatch(&sampler(b).identity());
+    let first = || sampling(1).temperature(2.0).min_p(0.1);
+    let listed = || first().samplers(vec![Stage::MinP, Stage::Temperature]);
+    assert_eq!(
+        mismatch(first(), first().temperature_last(true)),
+        Some("samplers")
+    );
+    assert_eq!(mismatch(listed(), first().temperature_last(true)), None);
+    let idle = sampling(1)
+        .temperature(0.8)
+        .temperature_last(true)
+        .min_keep(1)
+        .xtc_threshold(0.2);
+    assert!(sampler(idle).is_spec_sampling());
+}
+
+#[test]
+fn other_methods_get_the_temperature_of_the_draw() {
+    let divided = |fields: SamplingParamsBuilder| {
+        replay::processed_logits(&[1.0, 0.0, 3.0], &Request::new(fields).sequence()).unwrap()
+    };
+    let late = sampling(1)
+        .temperature(0.5)
+        .top_p(0.9)
+        .temperature_last(true);
+    assert_eq!(divided(late), [2.0, BAN, 6.0]);
+    assert_eq!(
+        divided(sampling(1).dynatemp_range(3.0).dynatemp_exponent(0.0)),
+        [0.25, 0.0, 0.75]
     );
 }

@@ -149,7 +149,9 @@ impl Session {
                         (new.temperature, new.top_k, new.top_p);
                     (old.repetition_penalty, old.min_tokens) =
                         (new.repetition_penalty, new.min_tokens);
-                    (old.logprobs, old.seed) = (new.logprobs, new.seed);
+                    // The named tokens share the room for logprobs, so they change with them.
+                    (old.logprobs, old.logprob_token_ids) = (new.logprobs, new.logprob_token_ids);
+                    old.seed = new.seed;
                 } else {
                     *old = new;
                 }

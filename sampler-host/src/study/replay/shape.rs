@@ -1,8 +1,10 @@
 //! Applies a sequence's parameters to a row, so that every method draws from the same tokens.
 
+use sampler_kernels::rank::Key;
+
 use super::Error;
 use super::probs::check_logits;
-use crate::{Sampler, Sequence};
+use crate::{RowError, Sampler, Sequence};
 
 /// What a PyTorch loop hands to its softmax: `logits` with the sequence's edits, divided by its
 /// temperature in f32, and with -inf for every token that its filters cut.
@@ -35,16 +37,17 @@ pub(crate) struct Shaped {
 impl Shaped {
     pub fn new(logits: &[f32], sequence: &Sequence) -> Result<Self, Error> {
         check_logits(logits)?;
-        let sampler = Sampler::from_sequence(sequence.clone());
-        let edited = sampler.penalized_logits(logits)?;
-        let mut kept = vec![f32::NEG_INFINITY; logits.len()];
-        for token in sampler.distribution(logits)? {
-            kept[token.id as usize] = edited[token.id as usize];
+        let described = Sampler::from_sequence(sequence.clone()).describe(logits)?;
+        RowError::check(&described.outcome).map_err(crate::Error::from)?;
+        let (mut logits, kept) = (described.edited, described.kept);
+        for (logit, id) in logits.iter_mut().zip(0..) {
+            if !kept.contains(Key::new(*logit, id)) {
+                *logit = f32::NEG_INFINITY;
+            }
         }
-        let settings = sequence.params().settings(logits.len());
         Ok(Self {
-            logits: kept,
-            temperature: settings.weigher.temperature(),
+            logits,
+            temperature: kept.temperature,
         })
     }
 
