@@ -113,11 +113,7 @@ fn add_variables(conversation: &mut Conversation, rest: &mut Fields) {
         let tool = |function| json!({"type": "function", "function": function});
         (rest.entry("tools")).or_insert(functions.into_iter().map(tool).collect());
     }
-    let forbids_calls = |key| rest.get(key).is_some_and(|choice| choice == "none");
-    if forbids_calls("tool_choice")
-        || forbids_calls("function_call")
-        || rest.get("tools") == Some(&json!([]))
-    {
+    if rest.get("tools") == Some(&json!([])) {
         rest.shift_remove("tools");
     }
     if let Some(effort) = rest.get("reasoning_effort").or(rest.get("think")) {

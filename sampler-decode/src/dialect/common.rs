@@ -3,6 +3,7 @@
 use sampler_host::limits::MAX_HISTORY;
 use serde_json::{Value, json};
 
+use super::Dialect;
 use super::body::Body;
 use crate::params::mismatch;
 use crate::{GenerationParams, Result};
@@ -63,6 +64,13 @@ pub(super) fn response_format(body: &mut Body, mut format: Value) -> Result<()> 
         return Err(mismatch(body.key(), &format, "an object with a `type`"));
     };
     // OpenAI wraps the schema in `json_schema`. llama.cpp also takes it bare, under either type.
+    let wrapper = &format["json_schema"];
+    let is_wrapped = wrapper.is_null() || wrapper.get("schema").or(wrapper.get("name")).is_some();
+    if !is_wrapped && body.reader.dialect != Dialect::LlamaCpp {
+        return Err(
+            body.refusal("needs `json_schema` to be an object with a `name` and a `schema`")
+        );
+    }
     let holder = match format["json_schema"].is_object() {
         true => &mut format["json_schema"],
         false => &mut format,

@@ -38,8 +38,17 @@ pub(super) fn guide(body: &mut Body) {
     let key = keys.find(|&key| body.rest.contains_key(key));
     body.speak_of(key.unwrap_or("tools"));
     let result = tags(body, key.map(|key| &body.rest[key]))
-        .and_then(|guide| guide.map_or(Ok(()), |guide| body.set_guide(guide)));
+        .and_then(|guide| guide.map_or(Ok(()), |guide| set_tags(body, guide)));
     body.note(result);
+}
+
+fn set_tags(body: &mut Body, guide: Value) -> Result<()> {
+    // A marker may be a special token, and without it the text could not tell a call from prose.
+    if body.reader.tool_call_markers.is_some() && body.source_of("skip_special_tokens").is_none() {
+        body.params.skip_special_tokens = false;
+        body.params.spaces_between_special_tokens = false;
+    }
+    body.set_guide(guide)
 }
 
 fn tags(body: &Body, choice: Option<&Value>) -> Result<Option<Value>> {

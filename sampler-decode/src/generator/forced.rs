@@ -25,7 +25,7 @@ pub(super) fn choose(
         Some(top) if fields.logprobs_mode == LogprobsMode::Raw => {
             let mut scored = backend.score(logits, row, &[token], top)?.remove(0)?;
             if !named.is_empty() {
-                scored.named = named_logprobs(row, slot, logits, backend)?;
+                scored.named = named_logprobs(named, row, slot, logits, backend)?;
             }
             Some(scored)
         }
@@ -49,15 +49,30 @@ pub(super) fn choose(
 
 /// Scoring takes a pass over the row for each token. A draw that is taken back takes one for all.
 fn named_logprobs(
+    named: &[u32],
     row: usize,
     slot: SlotId,
     logits: Logits,
     backend: &mut Backend,
 ) -> Result<Vec<(u32, f32)>> {
-    backend.call(|sampler| {
-        let draw = sampler.sample(logits, &[Pair::new(row, slot)])?.get(0)?;
+    let drawn = backend.call(|sampler| {
+        let Ok(draw) = sampler.sample(logits, &[Pair::new(row, slot)])?.get(0) else {
+            return Ok(None);
+        };
         let named = draw.named_logprobs().collect();
         sampler.roll_back(slot, 1)?;
-        Ok(named)
-    })
+        Ok(Some(named))
+    })?;
+    // Where the bans leave nothing to draw, scoring is the only way.
+    let score = |&id: &u32| {
+        Ok((
+            id,
+            backend
+                .score(logits, row, &[id], 0)?
+                .remove(0)?
+                .token
+                .logprob,
+        ))
+    };
+    drawn.map_or_else(|| named.iter().map(score).collect(), Ok)
 }

@@ -47,7 +47,7 @@ impl Plan {
         let pad_id = params.pad_id.or(end_ids.first().copied());
         let banned_ends = end_ids.iter().copied().filter(|_| params.ban_eos);
         let banned_ends = Vec::from_iter(banned_ends);
-        if params.ignore_eos {
+        if params.ignore_eos || params.ban_eos {
             end_ids.clear();
         }
         let batched_processor =

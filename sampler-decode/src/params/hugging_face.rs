@@ -75,6 +75,24 @@ const UNSUPPORTED: &[(&str, f64)] = &[
     ("watermarking_config", NEVER_OFF),
 ];
 
+/// The starts of our fields for other engines' options. In a file that transformers wrote, they are a
+/// model's own keys.
+const UNKNOWN_TO_TRANSFORMERS: [&str; 13] = [
+    "allowed_token_ids",
+    "ban_eos",
+    "dry_",
+    "dynatemp_",
+    "grammar_triggers",
+    "logprob_token_ids",
+    "min_keep",
+    "mirostat",
+    "reasoning_",
+    "samplers",
+    "temperature_last",
+    "top_n_sigma",
+    "xtc_",
+];
+
 /// Equals no value, for the options that only `null` turns off.
 const NEVER_OFF: f64 = f64::NAN;
 
@@ -94,6 +112,13 @@ pub(super) fn own_keys(fields: &Fields) -> Vec<String> {
     let mut known = [GenerationParams::NAMES, &SIGNATURES, &MARKERS, SKIPPED].concat();
     known.extend(RENAMED.iter().map(|&(name, _)| name));
     known.extend(UNSUPPORTED.iter().map(|&(name, _)| name));
+    if is_signed(fields) {
+        known.retain(|name| {
+            !UNKNOWN_TO_TRANSFORMERS
+                .iter()
+                .any(|start| name.starts_with(start))
+        });
+    }
     let is_unknown =
         |(name, value): &(&String, &Value)| !value.is_null() && !known.contains(&name.as_str());
     let mut keys = Vec::from_iter(

@@ -219,6 +219,11 @@ fn a_models_own_keys_are_passed_over_and_listed() {
     assert_eq!(GenerationParams::unused_keys(&signed), ["repeat_penalty"]);
     assert_eq!(params(signed), GenerationParams::default());
 
+    let signed = json!({"transformers_version": "4.45.0", "dry_multiplier": 0.8, "mirostat": 1});
+    assert_eq!(params(signed), GenerationParams::default());
+    let unsigned = r#"{"do_sample": true, "dynatemp_low": 0.5}"#;
+    assert_refused(GenerationParams::from_json(unsigned), "`dynatemp_low`");
+
     // An option that would change the output is never among them, nor is any key of a plain request.
     for (config, key) in [
         (json!({"chat_format": "raw"}), "chat_format"),

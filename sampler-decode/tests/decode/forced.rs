@@ -89,3 +89,15 @@ fn they_are_refused_outside_the_vocabulary_or_beside_other_guidance() {
         "`forced_bos_token_id` cannot be combined",
     );
 }
+
+#[test]
+fn named_logprobs_come_with_one_even_where_the_bans_leave_nothing() {
+    let request = json!({
+        "allowed_token_ids": [5], "no_repeat_ngram_size": 1, "max_tokens": 2,
+        "forced_eos_token_id": END, "logprob_token_ids": [END],
+    });
+    let output = &outputs(Toy::chaotic(), request)[0];
+    let last = &output.logprobs.as_ref().unwrap()[1];
+    assert_eq!(output.token_ids, [5, END]);
+    assert_eq!(last.named, [(END, last.token.logprob)]);
+}

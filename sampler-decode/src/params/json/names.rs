@@ -67,6 +67,16 @@ const COUNTERPARTS: &[(&str, &[&str])] = &[
     ),
 ];
 
+/// How the options of some samplers begin. Other engines have members that we lack.
+const FAMILIES: [&str; 6] = [
+    "allowed_token",
+    "dry_",
+    "dynatemp_",
+    "mirostat",
+    "typical",
+    "xtc_",
+];
+
 type IsOff = fn(f64) -> bool;
 
 /// The options of other engines' samplers that we lack, each with its sampler's name and the values
@@ -108,6 +118,7 @@ pub(in crate::params) fn unknown_field(parent: &str, name: &str, known: &[&str])
 /// Whether `name` is another engine's option, or one of the `known` names misspelt.
 pub(in crate::params) fn is_like_a_parameter(name: &str, known: &[&str]) -> bool {
     lacking(name).is_some()
+        || FAMILIES.iter().any(|family| name.starts_with(family))
         || counterpart(name).is_some()
         || misspelt(&excerpt(&name), known).is_some()
 }

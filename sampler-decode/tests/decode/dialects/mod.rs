@@ -241,3 +241,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_schema_without_its_wrapper_is_refused_and_not_dropped() {
+    let format =
+        json!({"type": "json_schema", "json_schema": {"type": "object", "required": ["a"]}});
+    for dialect in [OpenAi, Vllm] {
+        assert_refused(
+            dialect.read(json!({"response_format": format})),
+            "a `name` and a `schema`",
+        );
+    }
+}

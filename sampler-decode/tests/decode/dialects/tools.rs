@@ -109,3 +109,11 @@ fn a_call_that_cannot_be_made_sure_of_is_refused() {
         assert_refused(OpenAi.read(body), words);
     }
 }
+
+#[test]
+fn markers_that_are_special_tokens_stay_in_the_text() {
+    let reader = BodyReader::new(Vllm).tool_call_markers("[TOOL_CALLS]", "");
+    let skips = |more| reader.read(body(more)).unwrap().params.skip_special_tokens;
+    assert!(!skips(json!({})));
+    assert!(skips(json!({"tool_choice": "none"})) && skips(json!({"skip_special_tokens": true})));
+}
