@@ -69,11 +69,19 @@ impl BatchSampler {
     }
 
     /// Puts a sequence in a free slot, and returns the slot. The keywords are those of `sample`, each
-    /// with one value. Without a `seed` it gets a random one.
+    /// with one value. Without a `seed` it gets a random one, which a shard refuses.
     #[pyo3(signature = (**keywords))]
     fn insert(&self, py: Python, keywords: Option<&Bound<PyDict>>) -> Result<u32> {
         let requests = Requests::read(keywords, None)?;
-        self.with(py, |state| state.insert(&requests.sequence(0)?))
+        self.with(py, |state| {
+            if state.backend.sampler.capacity().shard.is_some() && requests.fields(0).seed.is_none()
+            {
+                return Err(Error::of_type(
+                    "a shard needs a `seed`, the same on all ranks",
+                ));
+            }
+            state.insert(&requests.sequence(0)?)
+        })
     }
 
     /// Frees a slot.

@@ -54,7 +54,8 @@ impl Draws {
         self.column(py, Values::integers(tokens))
     }
 
-    /// The seeds, as uint64. Pass them as `seed` to draw the same again.
+    /// The seeds, as uint64. Pass them as `seed` to draw the same again. If one seed served all rows,
+    /// pass that one instead, since it also gave each row its `index`.
     #[getter]
     fn seeds(&self, py: Python) -> Column {
         self.column(py, Values::Uint64(self.seeds.clone()))

@@ -77,3 +77,8 @@ def test_a_bad_shard_is_refused():
         BatchSampler(4, shard=Shard(2, 2, 0, 4))
     with pytest.raises(ValueError, match="`shard` is not set"):
         BatchSampler(4).offer(numpy.zeros(4, numpy.float32), [None])
+
+
+def test_a_shard_refuses_the_random_seed_that_its_peers_would_not_share():
+    with pytest.raises(TypeError, match="needs a `seed`"):
+        BatchSampler(VOCAB, shard=Shard(0, 1, 0, VOCAB)).insert(top_k=3)
