@@ -3,6 +3,8 @@
 //! A rank that left a step early would leave the others waiting in their all-gather. So a bad call
 //! still sends its messages, which then carry a fault, and its error is held until the merge.
 
+use std::panic::AssertUnwindSafe;
+
 use sampler_kernels::shard::{Cause, Fault, Round, Setup};
 
 use super::Shard;
@@ -23,7 +25,8 @@ pub(crate) struct Progress {
     pub fault: Fault,
     /// The exchange that is under way.
     sent: Option<Round>,
-    held: Option<Error>,
+    /// An error can box anything, which would cost the sampler its unwind safety. This one is only moved.
+    held: AssertUnwindSafe<Option<Error>>,
 }
 
 impl Progress {
@@ -33,7 +36,7 @@ impl Progress {
             setup: shard.setup(capacity),
             fault: Fault::NONE,
             sent: None,
-            held: None,
+            held: AssertUnwindSafe(None),
         }
     }
 
@@ -54,7 +57,7 @@ impl Progress {
 
     /// Starts a step, and gives up any that is under way.
     pub fn offer(&mut self) {
-        (self.fault, self.sent, self.held) = (Fault::NONE, Some(Round::Offers), None);
+        (self.fault, self.sent, *self.held) = (Fault::NONE, Some(Round::Offers), None);
     }
 
     /// Takes in `len` words of offers, to answer them.
