@@ -143,7 +143,7 @@ fn a_grammar_that_cannot_be_compiled_or_followed_is_an_error() {
 
 #[test]
 fn a_complete_grammar_ends_an_output_whose_end_ids_are_banned() {
-    let request = json!({"guided_decoding": {"regex": "yes"}, "ban_eos": true});
+    let request = json!({"guided_decoding": {"regex": "cd"}, "ban_eos": true});
     let output = &outputs(Toy::chaotic(), request)[0];
-    assert_eq!((&output.text[..], output.finish_reason), ("yes", Stop));
+    assert_eq!((&output.text[..], output.finish_reason), ("cd", Stop));
 }
